@@ -1,0 +1,142 @@
+//! One generated variable, as a categorical state and perhaps a real value.
+//!
+//! Levels, codes, spikes and "missing" are each a state, which keeps their shares exact. All other values
+//! share one more state and are told apart by the real value, which is free noise in the other states.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Encoded,
+    scale::{Limits, Scale},
+};
+use crate::column::{tally, total};
+
+/// More states than this are spelt as two digits, so that a row stays short.
+const BASE: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Coder {
+    /// The values that are states, in order. The states after them are "missing", then "any other value".
+    atoms: Vec<f64>,
+    missing: bool,
+    rest: Option<Scale>,
+    /// The training rows in each state.
+    counts: Vec<usize>,
+}
+
+impl Coder {
+    /// Every value is a state.
+    pub fn of_levels(values: &[f64]) -> Self {
+        Self::new(values, tally(values.iter().copied()), None)
+    }
+
+    /// At most `most_atoms` values become states.
+    pub fn of_numbers(values: &[f64], most_atoms: usize, limits: Limits) -> Self {
+        let whole = tally(values.iter().copied());
+        let is_few = whole.len() <= most_atoms && total(&whole) >= 10 * whole.len() && !limits.open;
+        let spikes = if is_few { Vec::new() } else { spikes(&whole, most_atoms) };
+        let rest: Vec<_> = whole.iter().copied().filter(|value| !spikes.contains(value)).collect();
+        if is_few || rest.len() < 2 {
+            return Self::new(values, whole, None);
+        }
+        Self::new(values, spikes, Some(Scale::fit(&rest, &whole, limits)))
+    }
+
+    fn new(values: &[f64], atoms: Vec<(f64, usize)>, rest: Option<Scale>) -> Self {
+        let missing = values.iter().filter(|value| value.is_nan()).count();
+        let others = [missing, values.len() - missing - total(&atoms)];
+        let counts =
+            atoms.iter().map(|(_, count)| *count).chain(others.into_iter().filter(|&count| count > 0)).collect();
+        Self { atoms: atoms.into_iter().map(|(value, _)| value).collect(), missing: missing > 0, rest, counts }
+    }
+
+    pub fn reals(&self) -> usize {
+        self.rest.is_some().into()
+    }
+
+    /// The size of each block: none for a single state, or one for each digit.
+    fn blocks(&self) -> impl Iterator<Item = usize> {
+        let states = self.counts.len();
+        [states.min(BASE), states.div_ceil(BASE)].into_iter().filter(|&size| size > 1)
+    }
+
+    fn digits(&self, state: usize) -> impl Iterator<Item = usize> {
+        [state % BASE, state / BASE].into_iter().take(self.blocks().count())
+    }
+
+    /// The share of each level of each block.
+    pub fn shares(&self) -> Vec<Vec<f32>> {
+        let mut shares: Vec<Vec<f32>> = self.blocks().map(|size| vec![0.0; size]).collect();
+        let rows = self.counts.iter().sum::<usize>() as f32;
+        for (state, &count) in self.counts.iter().enumerate() {
+            shares.iter_mut().zip(self.digits(state)).for_each(|(shares, digit)| shares[digit] += count as f32 / rows);
+        }
+        shares
+    }
+
+    /// `None` for a value that no training row was like.
+    fn state(&self, value: f64) -> Option<usize> {
+        if value.is_nan() {
+            return self.missing.then_some(self.atoms.len());
+        }
+        let atom = self.atoms.binary_search_by(|atom| atom.total_cmp(&(value + 0.0))).ok();
+        atom.or(self.rest.as_ref().map(|_| self.counts.len() - 1))
+    }
+
+    pub fn knows(&self, value: f64) -> bool {
+        self.state(value).is_some()
+    }
+
+    fn scale_in(&self, state: usize) -> Option<&Scale> {
+        self.rest.as_ref().filter(|_| state + 1 == self.counts.len())
+    }
+
+    /// Appends the value to the row being built. An unknown value takes the rarest state.
+    pub fn encode(&self, value: f64, out: &mut Encoded) {
+        let state =
+            self.state(value).or_else(|| (0..self.counts.len()).min_by_key(|&state| self.counts[state])).unwrap_or(0);
+        out.levels.extend(self.digits(state).map(|digit| digit as u16));
+        if self.rest.is_some() {
+            let (centre, width) = self.scale_in(state).map_or((f64::NAN, 0.0), |scale| scale.encode(value));
+            out.centres.push(centre as f32);
+            out.widths.push(width as f32);
+        }
+    }
+
+    /// See [`Scale::log_stretch`]. It is 0 for a value that is a state.
+    pub fn log_stretch(&self, value: f64) -> f64 {
+        self.state(value).and_then(|state| self.scale_in(state)).map_or(0.0, |scale| scale.log_stretch(value))
+    }
+
+    /// Takes its real value and its blocks from the front of the two slices.
+    pub fn decode(&self, reals: &mut &[f32], blocks: &mut &[f32]) -> f64 {
+        let real = reals.split_off(..self.reals()).expect("the model fits the codec");
+        let mut sizes = self.blocks();
+        let mut next = || blocks.split_off(..sizes.next().unwrap_or(0)).expect("the model fits the codec");
+        let (low, high) = (next(), next());
+        let largest = |block: &[f32]| (0..block.len()).max_by(|&a, &b| block[a].total_cmp(&block[b])).unwrap_or(0);
+        let first = largest(high) * BASE;
+        let state = first + largest(&low[..low.len().min(self.counts.len().saturating_sub(first))]);
+        match self.scale_in(state) {
+            Some(scale) => scale.decode(real[0].into()),
+            None => self.atoms.get(state).copied().unwrap_or(f64::NAN),
+        }
+    }
+}
+
+/// The commonest values among those that stand far above their neighbours, in order.
+fn spikes(tally: &[(f64, usize)], most: usize) -> Vec<(f64, usize)> {
+    let least = (total(tally) / 1000).max(10);
+    let stands_out = |k: usize| {
+        let mut near: Vec<usize> =
+            (k.saturating_sub(3)..tally.len().min(k + 4)).filter(|&j| j != k).map(|j| tally[j].1).collect();
+        near.sort_unstable();
+        near.get(near.len() / 2).is_some_and(|&usual| tally[k].1 >= 4 * usual)
+    };
+    let mut spikes: Vec<_> =
+        (0..tally.len()).filter(|&k| tally[k].1 >= least && stands_out(k)).map(|k| tally[k]).collect();
+    spikes.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    spikes.truncate(most);
+    spikes.sort_by(|a, b| a.0.total_cmp(&b.0));
+    spikes
+}

@@ -1,0 +1,121 @@
+//! Conditions in the form that the network reads.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Affine, curve::Curve};
+use crate::{
+    Array, Column, Heading, Kind,
+    column::{central_range, rank_at, tally, total},
+    names,
+};
+
+/// A condition of whole numbers with no more distinct values than this is a category.
+const MOST_CLASSES: usize = 20;
+/// No feature goes beyond this, however far out its value is.
+const LARGEST_FEATURE: f64 = 20.0;
+
+/// One condition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    /// Its name.
+    pub name: String,
+    /// Its position among the codec's headings. A vector has none.
+    pub column: Option<usize>,
+    /// How its values are encoded.
+    pub coding: Coding,
+}
+
+/// The encoding of a condition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Coding {
+    /// The index of one of these values, in order. `None`, last if at all, is a missing cell.
+    Levels(Vec<Option<f64>>),
+    /// Two features: one nearly linear, and one by rank that resolves where values crowd. A third flags a missing cell.
+    Number {
+        /// The median.
+        centre: f64,
+        /// The spread within which the first feature is linear.
+        scale: f64,
+        /// The second feature.
+        curve: Curve,
+        /// The least and greatest value in training.
+        range: [f64; 2],
+        /// Whether training had missing cells.
+        missing: bool,
+    },
+    /// A vector, centred and scaled.
+    Vector(Affine),
+}
+
+impl Coding {
+    /// `declared` says that the user chose the column's kind.
+    pub(super) fn fit(column: &Column, declared: bool) -> Self {
+        let (tally, missing) = (tally(column.values.iter().copied()), column.values.iter().any(|value| value.is_nan()));
+        let is_classes = column.heading.kind == Kind::Integer
+            && !declared
+            && tally.len() <= MOST_CLASSES
+            && total(&tally) >= 2 * tally.len();
+        if column.heading.has_levels() || is_classes || tally.len() < 2 {
+            return Self::Levels(tally.iter().map(|(value, _)| Some(*value)).chain(missing.then_some(None)).collect());
+        }
+        let range = [tally[0].0, tally[tally.len() - 1].0];
+        let scale =
+            Some(central_range(&tally) / 2.5).filter(|scale| *scale > 0.0).unwrap_or((range[1] - range[0]) / 4.0);
+        Self::Number { centre: tally[rank_at(&tally, 0.5)].0, scale, curve: Curve::fit(&tally, 0.0), range, missing }
+    }
+
+    pub(super) fn fit_vector(array: &Array) -> Self {
+        Self::Vector(Affine::fit(&array.values, array.width()))
+    }
+
+    /// How many values it takes in a row of conditions.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Levels(_) => 1,
+            Self::Number { missing, .. } => 2 + usize::from(*missing),
+            Self::Vector(affine) => affine.offsets.len(),
+        }
+    }
+
+    /// Writes the features of one value, or of one vector. The error is the cause, to follow the value in a message.
+    pub(crate) fn encode(&self, values: &[f64], heading: Option<&Heading>, out: &mut [f32]) -> Result<(), String> {
+        let value = values[0];
+        match self {
+            Self::Levels(levels) => {
+                let at = levels.partition_point(|level| level.is_some_and(|level| level < value || value.is_nan()));
+                if levels.get(at) != Some(&Some(value).filter(|value| !value.is_nan())) {
+                    let heading = heading.expect("a category is a column");
+                    let seen: Vec<String> =
+                        levels.iter().flatten().map(|&level| heading.show(level).to_string()).collect();
+                    let hint = if heading.is_numeric() {
+                        ". For values between them, train with this column as a \"number\" in data.kinds"
+                    } else {
+                        ""
+                    };
+                    return Err(format!("was never seen in training. Seen: {}{hint}", names::list(&seen)));
+                }
+                out[0] = at as f32;
+            }
+            Self::Number { missing: false, .. } if value.is_nan() => return Err("is not a finite number".into()),
+            Self::Number { .. } if value.is_nan() => out.copy_from_slice(&[0.0, 0.0, 1.0]),
+            Self::Number { centre, scale, curve, .. } => {
+                let features = [2.0 * ((value - centre) / scale / 2.0).asinh(), curve.forward(value), 0.0];
+                out.iter_mut()
+                    .zip(features)
+                    .for_each(|(out, feature)| *out = feature.clamp(-LARGEST_FEATURE, LARGEST_FEATURE) as f32);
+            }
+            Self::Vector(affine) => {
+                out.iter_mut().zip(affine.forward(values)).for_each(|(out, value)| *out = value.clamp(-1e4, 1e4))
+            }
+        }
+        Ok(())
+    }
+
+    /// The training range, if `value` lies well outside it.
+    pub(crate) fn far_from(&self, value: f64) -> Option<[f64; 2]> {
+        let Self::Number { range: [least, greatest], .. } = *self else { return None };
+        let margin = (greatest - least) / 10.0;
+        (value < least - margin || value > greatest + margin).then_some([least, greatest])
+    }
+}

@@ -1,0 +1,152 @@
+//! The one owner of units: everything that maps the data's values to the model's, and back.
+
+mod affine;
+mod coder;
+mod condition;
+mod curve;
+mod encoded;
+mod fit;
+mod mixed;
+mod scale;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::fit::Inputs;
+pub use self::{
+    affine::Affine,
+    condition::{Coding, Condition},
+    encoded::Encoded,
+};
+use crate::{Column, Heading};
+
+/// How the generated columns are encoded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Generator {
+    /// Each column on its own terms.
+    Mixed(mixed::Mixed),
+    /// All on one linear scale.
+    Affine(Affine),
+}
+
+/// Levels of the categorical conditions that occurred together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Combination {
+    /// A level for each categorical condition, in order.
+    pub levels: Vec<u32>,
+    /// Their share of the rows.
+    pub share: f64,
+}
+
+/// The columns of a data set, and their encoding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Codec {
+    /// The generated and the given columns, in the file's order.
+    pub headings: Vec<Heading>,
+    /// The positions of the generated columns.
+    pub generated: Vec<usize>,
+    /// Their encoding.
+    pub generator: Generator,
+    /// Height, width and perhaps channels, if they are an image.
+    pub shape: Option<Vec<usize>>,
+    /// The conditions, in the order that the network reads them.
+    pub conditions: Vec<Condition>,
+    /// Every combination of categorical conditions that occurred.
+    pub combinations: Vec<Combination>,
+}
+
+impl Codec {
+    /// How many real values lead a row in model units.
+    pub fn reals(&self) -> usize {
+        match &self.generator {
+            Generator::Mixed(mixed) => mixed.reals(),
+            Generator::Affine(affine) => affine.offsets.len(),
+        }
+    }
+
+    /// For each one-hot block that follows them, the share of each level.
+    pub fn shares(&self) -> Vec<Vec<f32>> {
+        match &self.generator {
+            Generator::Mixed(mixed) => mixed.shares(),
+            Generator::Affine(_) => Vec::new(),
+        }
+    }
+
+    /// Whether its parts refer only to columns that exist. A codec read from a damaged file may not.
+    pub fn is_sound(&self) -> bool {
+        let given = self.conditions.iter().filter_map(|condition| condition.column);
+        let categories = self.categories().count();
+        self.generated.iter().copied().chain(given).all(|column| column < self.headings.len())
+            && self.combinations.iter().all(|combination| combination.levels.len() == categories)
+            && self.shape.as_ref().is_none_or(|shape| Self::check_shape(shape, self.generated.len()).is_ok())
+    }
+
+    /// The length of a row of conditions.
+    pub fn given_width(&self) -> usize {
+        self.conditions.iter().map(|condition| condition.coding.width()).sum()
+    }
+
+    /// Each condition, and where it stands in a row of conditions.
+    pub fn spans(&self) -> impl Iterator<Item = (&Condition, std::ops::Range<usize>)> {
+        self.conditions.iter().scan(0, |end, condition| {
+            *end += condition.coding.width();
+            Some((condition, *end - condition.coding.width()..*end))
+        })
+    }
+
+    /// Each categorical condition, and where its level stands in a row of conditions.
+    pub fn categories(&self) -> impl Iterator<Item = (&Condition, usize)> {
+        self.spans()
+            .filter(|(condition, _)| matches!(condition.coding, Coding::Levels(_)))
+            .map(|(condition, span)| (condition, span.start))
+    }
+
+    /// Encodes the generated columns. `value(row, column)` gives a cell, by the column's position among the headings.
+    pub fn encode(&self, rows: usize, value: impl Fn(usize, usize) -> f64) -> Encoded {
+        match &self.generator {
+            Generator::Mixed(mixed) => {
+                let mut encoded = Encoded::new(rows, mixed.reals(), mixed.shares().iter().map(Vec::len).collect());
+                (0..rows).for_each(|row| mixed.encode(|column| value(row, column), &mut encoded));
+                encoded
+            }
+            Generator::Affine(affine) => {
+                let value = &value;
+                affine.encode(
+                    &(0..rows)
+                        .flat_map(|row| self.generated.iter().map(move |&column| value(row, column)))
+                        .collect::<Vec<_>>(),
+                )
+            }
+        }
+    }
+
+    /// Fills the generated columns of `row`, which has a place for each heading, from one row in model units.
+    pub fn decode(&self, x: &[f32], row: &mut [f64]) {
+        match &self.generator {
+            Generator::Mixed(mixed) => mixed.decode(x, row),
+            Generator::Affine(affine) => {
+                self.generated.iter().zip(affine.decode(x)).for_each(|(&column, value)| row[column] = value)
+            }
+        }
+    }
+
+    /// The log-Jacobian of the encoding at one row: what turns a log-density in model units into one in the data's.
+    pub fn log_stretch(&self, row: impl Fn(usize) -> f64) -> f64 {
+        match &self.generator {
+            Generator::Mixed(mixed) => mixed.log_stretch(row),
+            Generator::Affine(affine) => -affine.scale.ln() * affine.offsets.len() as f64,
+        }
+    }
+
+    /// The first generated column in which this row holds a level, or a missing cell, that training never did.
+    pub fn unknown(&self, row: impl Fn(usize) -> f64) -> Option<usize> {
+        match &self.generator {
+            Generator::Mixed(mixed) => mixed.unknown(row),
+            Generator::Affine(_) => self.generated.iter().copied().find(|&column| row(column).is_nan()),
+        }
+    }
+}
+
+pub(crate) fn headings(columns: &[Column]) -> Vec<Heading> {
+    columns.iter().map(|column| column.heading.clone()).collect()
+}

@@ -1,0 +1,157 @@
+//! The part of a column that is modelled as a real value: its precision, its bounds and its curve.
+
+use serde::{Deserialize, Serialize};
+
+use super::curve::Curve;
+use crate::column::{rank_at, tally, total};
+
+/// An extreme value that this many rows share is a limit, such as an age recorded as "90 and over".
+const PILE: usize = 5;
+const MOST_CODES: usize = 10_000;
+
+/// The values that a column can take.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Support {
+    /// Any real number.
+    Real,
+    /// (origin + k·step) / 10^decimals for a whole k.
+    Grid { origin: f64, step: f64, decimals: i32 },
+    /// Only these. They are modelled by their rank.
+    Listed(Vec<f64>),
+}
+
+/// What the user or the column's kind says of its values.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Limits {
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    /// The user declared a number, so values that were never seen are welcome.
+    pub open: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Scale {
+    support: Support,
+    /// On the axis of [`Support::position`].
+    bounds: [Option<f64>; 2],
+    curve: Curve,
+}
+
+impl Scale {
+    /// Fits at least two distinct values. `whole` is the column with its spikes, which tell its sign and its limits.
+    pub fn fit(values: &[(f64, usize)], whole: &[(f64, usize)], limits: Limits) -> Self {
+        let support = Support::fit(values, limits.open);
+        let mut positions: Vec<_> = values.iter().map(|&(value, count)| (support.position(value), count)).collect();
+        positions.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
+
+        let (least, greatest) = (whole[0], whole[whole.len() - 1]);
+        let piled = |(value, count): (f64, usize)| (count >= PILE && !limits.open).then_some(value);
+        // A column that never reaches zero should not start to.
+        let short_of_zero = |edge: f64| if edge == 0.0 { 0.0 } else { edge * 1e-3 };
+        let min = limits.min.or(piled(least)).or((least.0 >= 0.0).then(|| short_of_zero(least.0)));
+        let is_share = least.0 >= 0.0 && greatest.0 <= 1.0;
+        let max = limits
+            .max
+            .or(piled(greatest))
+            .or((greatest.0 <= 0.0).then(|| short_of_zero(greatest.0)))
+            .or(is_share.then_some(1.0));
+        let inside = |bound: f64, inward: f64| {
+            let at = support.position(bound);
+            if support.cell() > 0.0 && (support.value(at) - bound) * inward < 0.0 { at + inward } else { at }
+        };
+        let bounds = [min.map(|min| inside(min, 1.0)), max.map(|max| inside(max, -1.0))];
+        Self { curve: Curve::fit(&positions, support.cell()), support, bounds }
+    }
+
+    /// The centre and width of the value's cell, in model units.
+    pub fn encode(&self, value: f64) -> (f64, f64) {
+        let (at, half) = (self.support.position(value), self.support.cell() / 2.0);
+        let (low, high) = (self.curve.forward(at - half), self.curve.forward(at + half));
+        ((low + high) / 2.0, high - low)
+    }
+
+    pub fn decode(&self, z: f64) -> f64 {
+        let at = self.curve.backward(z);
+        self.support.value(at.max(self.bounds[0].unwrap_or(f64::MIN)).min(self.bounds[1].unwrap_or(f64::MAX)))
+    }
+
+    /// log of the model units that one of the data's units takes up at `value`. For listed values the unit is one value.
+    pub fn log_stretch(&self, value: f64) -> f64 {
+        match self.support {
+            Support::Real => self.curve.slope(value).ln(),
+            Support::Grid { step, decimals, .. } => {
+                let width = self.encode(value).1;
+                let width = if width > 1e-9 { width } else { self.curve.slope(self.support.position(value)) };
+                (width / step * 10f64.powi(decimals)).ln()
+            }
+            Support::Listed(_) => self.encode(value).1.ln(),
+        }
+    }
+}
+
+impl Support {
+    fn fit(values: &[(f64, usize)], open: bool) -> Self {
+        let grid = decimals(values).map_or(Self::Real, |decimals| {
+            let units = tally(values.iter().map(|(value, _)| (value * 10f64.powi(decimals)).round()));
+            let origin = units[units.len() / 2].0;
+            let step = units.iter().fold(0.0, |step, (unit, _)| gcd(step, (unit - origin).abs()));
+            Self::Grid { origin, step: if open { 1.0 } else { step.max(1.0) }, decimals }
+        });
+        // Few values seen once means few not yet seen (Good 1953). If those seen leave holes in their grid, they are codes.
+        let is_complete = values.iter().filter(|(_, count)| *count == 1).count() * 100 <= total(values);
+        let (low, high) = (rank_at(values, 0.05), rank_at(values, 0.95));
+        let cells = grid.position(values[high].0) - grid.position(values[low].0);
+        let has_holes = grid == Self::Real || ((high - low) as f64) < 0.9 * cells;
+        if !open && is_complete && has_holes && values.len() <= MOST_CODES {
+            return Self::Listed(values.iter().map(|(value, _)| *value).collect());
+        }
+        grid
+    }
+
+    /// The width of a value's cell on the axis of positions.
+    fn cell(&self) -> f64 {
+        if *self == Self::Real { 0.0 } else { 1.0 }
+    }
+
+    /// The value itself, or the index of the nearest allowed value.
+    fn position(&self, value: f64) -> f64 {
+        match self {
+            Self::Real => value,
+            Self::Grid { origin, step, decimals } => ((value * 10f64.powi(*decimals) - origin) / step).round(),
+            Self::Listed(values) => values.partition_point(|&listed| listed < value).min(values.len() - 1) as f64,
+        }
+    }
+
+    fn value(&self, position: f64) -> f64 {
+        match self {
+            Self::Real => position,
+            Self::Grid { origin, step, decimals } => (origin + position.round() * step) / 10f64.powi(*decimals),
+            Self::Listed(values) => values[(position.round() as usize).min(values.len() - 1)],
+        }
+    }
+}
+
+/// The fewest decimals that spell 98% of the cells, so that a stray 9.5666667 does not set the precision.
+fn decimals(values: &[(f64, usize)]) -> Option<i32> {
+    let spare = total(values) / 50;
+    (0..=15).find(|&decimals| {
+        let is_whole = |units: f64| {
+            if decimals == 0 {
+                units.fract() == 0.0
+            } else {
+                units.abs() < 1e12 && (units - units.round()).abs() <= 1e-15 * units.abs()
+            }
+        };
+        let power = 10f64.powi(decimals);
+        let mut unspelt = values.iter().filter(|(value, _)| !is_whole(value * power)).scan(0, |sum, (_, count)| {
+            *sum += count;
+            Some(*sum)
+        });
+        unspelt.all(|sum| sum <= spare) && values.iter().all(|(value, _)| (value * power).abs() < 4e15)
+    })
+}
+
+fn gcd(a: f64, b: f64) -> f64 {
+    if b == 0.0 { a } else { gcd(b, a % b) }
+}

@@ -1,0 +1,193 @@
+//! A config's files, read and encoded for training.
+
+use std::path::Path;
+
+use crate::{Array, Codec, Column, Encoded, Error, Kind, Result, Source, Table, codec::Inputs, names, read::extension};
+
+/// Training data in model units.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    /// How it was encoded.
+    pub codec: Codec,
+    /// The generated part of each row.
+    pub encoded: Encoded,
+    /// The columns left out because they identify rows.
+    pub identifiers: Vec<String>,
+    /// What was skipped, merged or left out.
+    pub notes: Vec<String>,
+    /// A digest of the values, to notice that a file changed under a paused run.
+    pub fingerprint: u64,
+    given: Vec<f32>,
+    pub(crate) groups: Option<Vec<f64>>,
+}
+
+impl Dataset {
+    /// Reads the files that `source` names, and fits a codec to them.
+    pub fn load(source: &Source) -> Result<Self> {
+        Self::read(source, None)
+    }
+
+    /// Reads the files again with the codec that was fitted to them, and refuses them if they have changed.
+    pub fn reload(source: &Source, codec: &Codec, fingerprint: u64) -> Result<Self> {
+        Self::read(source, Some((codec, fingerprint)))
+    }
+
+    fn read(source: &Source, saved: Option<(&Codec, u64)>) -> Result<Self> {
+        let fault = |cause: String| Error::content(&source.path, cause);
+        let Files { tables, pixels, shape, vectors } = Files::read(source)?;
+        let rows = pixels.as_ref().map_or_else(|| tables[0].rows(), |array| array.shape[0]);
+        let lengths = tables
+            .iter()
+            .map(|table| (&table.path, table.rows()))
+            .chain(vectors.iter().map(|(_, array)| (&array.path, array.shape[0])));
+        if let Some((path, found)) = lengths.into_iter().find(|(_, found)| *found != rows) {
+            return Err(Error::content(path, format!("it has {found} rows, but {} has {rows}", source.path.display())));
+        }
+        if rows < 2 {
+            return Err(fault("it has only one row, and training needs at least two".into()));
+        }
+
+        let names: Vec<String> =
+            tables.iter().flat_map(|table| table.names.clone()).chain(source.vectors.keys().cloned()).collect();
+        let names = Table::with_names(&source.path, names)?.names;
+        let labels_start = if pixels.is_some() { 0 } else { tables[0].names.len() };
+        let (roles, kinds) = roles(source, &names, labels_start).map_err(fault)?;
+
+        let mut notes: Vec<String> = tables.iter().flat_map(|table| table.notes.clone()).collect();
+        let mut inputs =
+            Inputs { rows, columns: Vec::new(), is_given: Vec::new(), is_declared: Vec::new(), pixels, shape, vectors };
+        let (mut start, mut groups, mut identifiers) = (0, None, Vec::new());
+        for table in tables {
+            let kind = |column: usize| {
+                if roles[start + column] == Role::Group { Some(Kind::Category) } else { kinds[start + column] }
+            };
+            let wanted: Vec<_> = (0..table.names.len())
+                .filter(|column| roles[start + column] != Role::Ignored)
+                .map(|column| (column, kind(column)))
+                .collect();
+            let parsed = table.parse(&wanted, source)?;
+            notes.extend(parsed.notes);
+            for (column, (index, kind)) in parsed.columns.into_iter().zip(wanted) {
+                match roles[start + index] {
+                    Role::Group => groups = Some(column.values),
+                    Role::Generated if kind.is_none() && inputs.shape.is_none() && column.is_identifier() => {
+                        identifiers.push(column.heading.name)
+                    }
+                    role => inputs.push(column, role == Role::Given, kind.is_some()),
+                }
+            }
+            start += table.names.len();
+        }
+        let left_out = format!(
+            "left out because they identify rows: {}. To keep one, give it a kind in data.kinds",
+            names::list(&identifiers)
+        );
+        let left_out = (!identifiers.is_empty()).then_some(left_out);
+        let fingerprint = inputs.fingerprint();
+        let codec = match saved {
+            None => inputs
+                .fit(source)
+                .map_err(|cause| fault(left_out.iter().fold(cause, |cause, note| format!("{cause}; {note}"))))?,
+            Some((codec, expected)) if expected == fingerprint => codec.clone(),
+            Some(_) => return Err(fault("the data has changed since the run began".into())),
+        };
+        notes.extend(left_out);
+        let (encoded, given) = (inputs.encode(&codec), inputs.encode_conditions(&codec).map_err(fault)?);
+        Ok(Self { codec, encoded, identifiers, notes, fingerprint, given, groups })
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.encoded.rows()
+    }
+
+    /// One row's conditions, in model units.
+    pub fn given(&self, row: usize) -> &[f32] {
+        let width = self.given.len() / self.rows();
+        &self.given[row * width..][..width]
+    }
+}
+
+impl Inputs {
+    fn push(&mut self, column: Column, is_given: bool, is_declared: bool) {
+        self.columns.push(column);
+        self.is_given.push(is_given);
+        self.is_declared.push(is_declared);
+    }
+}
+
+struct Files {
+    /// The main file, unless it holds images, then the labels.
+    tables: Vec<Table>,
+    pixels: Option<Array>,
+    shape: Option<Vec<usize>>,
+    vectors: Vec<(String, Array)>,
+}
+
+impl Files {
+    fn read(source: &Source) -> Result<Self> {
+        let mut files = Self { tables: Vec::new(), pixels: None, shape: source.shape.clone(), vectors: Vec::new() };
+        match array_at(&source.path)? {
+            Some(array) if array.shape.len() > 2 || source.shape.is_some() => {
+                files.shape.get_or_insert_with(|| array.shape[1..].to_vec());
+                files.pixels = Some(array.finite()?);
+            }
+            Some(array) => files.tables.push(array.into_table()?),
+            None => files.tables.push(Table::read(&source.path, source)?),
+        }
+        for (name, path) in &source.vectors {
+            files.vectors.push((name.clone(), Array::read(path)?.finite()?));
+        }
+        if let Some(path) = &source.labels {
+            match array_at(path)? {
+                Some(array) if array.width() > 1 => files.vectors.push(("label".into(), array.finite()?)),
+                Some(array) => files.tables.push(Table { names: vec!["label".into()], ..array.into_table()? }),
+                None => files.tables.push(Table::read(path, source)?),
+            }
+        }
+        Ok(files)
+    }
+}
+
+fn array_at(path: &Path) -> Result<Option<Array>> {
+    (extension(path) == "npy").then(|| Array::read(path)).transpose()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Generated,
+    Given,
+    Ignored,
+    Group,
+}
+
+/// Each column's role and declared kind. Columns from `labels_start` on are conditions unless the config says otherwise.
+fn roles(
+    source: &Source,
+    names: &[String],
+    labels_start: usize,
+) -> std::result::Result<(Vec<Role>, Vec<Option<Kind>>), String> {
+    let mut roles = vec![None; names.len()];
+    let lists = [
+        ("given", &source.given[..], Role::Given),
+        ("ignore", &source.ignore, Role::Ignored),
+        ("group", source.group.as_slice(), Role::Group),
+    ];
+    for (key, listed, role) in lists {
+        // The labels of a wide array are a vector called "label", which is given in any case.
+        for name in listed.iter().filter(|name| {
+            !(role == Role::Given && *name == "label" && source.labels.is_some() && !names.contains(name))
+        }) {
+            let column = names::find(&format!("column in data.{key}"), name, names)?;
+            if roles[column].replace(role) == Some(Role::Given) && role != Role::Given {
+                return Err(format!("column {name:?} is in both data.given and data.{key}"));
+            }
+        }
+    }
+    let mut kinds = vec![None; names.len()];
+    for (name, &kind) in &source.kinds {
+        kinds[names::find("column in data.kinds", name, names)?] = Some(kind);
+    }
+    let unlisted = |column| if column < labels_start { Role::Generated } else { Role::Given };
+    Ok((roles.into_iter().enumerate().map(|(column, role)| role.unwrap_or(unlisted(column))).collect(), kinds))
+}

@@ -1,0 +1,31 @@
+//! Files to model units and back.
+//!
+//! A file is read as a [`Table`] of text, parsed into typed [`Column`]s, and encoded by a [`Codec`],
+//! which is fitted once, saved with the model, and is the only place that scales or decodes.
+
+mod atomic;
+mod codec;
+mod column;
+mod dataset;
+mod error;
+pub mod names;
+mod parse;
+mod query;
+mod read;
+mod source;
+mod split;
+mod table;
+mod write;
+
+pub use atomic::{AtomicFile, PARTIAL_PREFIX, write_atomically};
+pub use codec::{Affine, Codec, Coding, Combination, Condition, Encoded, Generator};
+pub use column::{Column, Format, Heading, Kind};
+pub use dataset::Dataset;
+pub use error::{Error, Result};
+pub use parse::Parsed;
+pub use query::Query;
+pub use read::{Array, extension, read_text};
+pub use source::{DateOrder, Source};
+pub use split::Split;
+pub use table::Table;
+pub use write::{CsvWriter, NpyWriter, RowWriter};

@@ -1,0 +1,70 @@
+//! The `[data]` section of a config.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Kind;
+
+/// Where the data is, and how to read it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Source {
+    /// A table or a `.npy` array.
+    pub path: PathBuf,
+    /// The columns that are conditions. Every other column is generated.
+    pub given: Vec<String>,
+    /// Columns to leave out.
+    pub ignore: Vec<String>,
+    /// Rows that share this column's value stay on one side of the validation split.
+    pub group: Option<String>,
+    /// Height, width and perhaps channels, if the generated columns are the pixels of an image.
+    pub shape: Option<Vec<usize>>,
+    /// A table or `.npy` file with the conditions of each row of `path`.
+    pub labels: Option<PathBuf>,
+    /// Vector conditions by name, each a `.npy` file with a row for each row of `path`.
+    pub vectors: BTreeMap<String, PathBuf>,
+    /// Kinds of columns, in place of the inferred ones.
+    pub kinds: BTreeMap<String, Kind>,
+    /// The least value that a column's samples may take.
+    pub min: BTreeMap<String, f64>,
+    /// The greatest value that a column's samples may take.
+    pub max: BTreeMap<String, f64>,
+    /// The character between cells, in place of the detected one.
+    pub separator: Option<char>,
+    /// The line that names the columns, counted from 1, or 0 if none does.
+    pub header: Option<u64>,
+    /// The decimal mark, `.` or `,`, for numbers such as 1,234 that could be read either way.
+    pub decimal: Option<char>,
+    /// The order within dates such as 01/02/2024 that could be read either way.
+    pub dates: Option<DateOrder>,
+    /// The texts that mean a missing cell, in place of the usual ones. An empty cell always does.
+    pub missing: Option<Vec<String>>,
+}
+
+/// Which comes first in a date that ends with its year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DateOrder {
+    /// Day, month, year.
+    Dmy,
+    /// Month, day, year.
+    Mdy,
+}
+
+impl Source {
+    /// The file at `path`, with nothing else set.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+
+    /// The settings that also hold for other files about the same data: how values are spelt, but not how the file is laid out.
+    pub fn for_other_file(&self) -> Self {
+        Self { decimal: self.decimal, dates: self.dates, missing: self.missing.clone(), ..Self::default() }
+    }
+
+    /// Every path in the section.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        std::iter::once(&mut self.path).chain(&mut self.labels).chain(self.vectors.values_mut())
+    }
+}

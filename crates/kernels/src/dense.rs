@@ -1,0 +1,81 @@
+//! A layer as one operation: activation, matrix product, bias and residual.
+
+use burn::tensor::Tensor;
+
+use crate::{
+    Activation,
+    fused::{Kernel, apply, on_cpu},
+    matrix::{Matrix, product},
+    simd::{add_to, vectorised},
+};
+
+/// activation(x)·w + Σ addends. `w` is `[inputs, outputs]`; an addend has one row, or one for each row of `x`.
+pub fn dense<const N: usize>(
+    activation: Activation,
+    x: Tensor<2>,
+    w: &Tensor<2>,
+    addends: [&Tensor<2>; N],
+) -> Tensor<2> {
+    let (kernel, w) = (Dense(activation), w.clone());
+    match addends[..] {
+        [] if on_cpu(&x) => apply(kernel, [x, w]),
+        [a] if on_cpu(&x) => apply(kernel, [x, w, a.clone()]),
+        [a, b] if on_cpu(&x) => apply(kernel, [x, w, a.clone(), b.clone()]),
+        _ => addends.into_iter().fold(activation.plain(x).matmul(w), |sum, addend| sum + addend.clone()),
+    }
+}
+
+#[derive(Debug)]
+struct Dense(Activation);
+
+#[derive(Clone, Debug)]
+struct Saved {
+    x: Matrix,
+    activated: Matrix,
+    w: Matrix,
+    addend_rows: Vec<usize>,
+}
+
+impl Kernel for Dense {
+    type Saved = Saved;
+
+    fn forward(&self, inputs: &[Matrix]) -> (Matrix, Saved) {
+        let (x, w, addends) = (inputs[0].clone(), inputs[1].clone(), &inputs[2..]);
+        let (rows, width) = (x.rows(), w.columns());
+        assert!(
+            addends.iter().all(|a| a.columns() == width && [1, rows].contains(&a.rows())),
+            "an addend has another shape"
+        );
+        let activated = self.0.forward(&x);
+        let mut y = Vec::with_capacity(rows * width);
+        let mut addend_rows: Vec<_> = addends.iter().map(|a| a.values().chunks_exact(width).cycle()).collect();
+        vectorised!(for start in (0..rows * width).step_by(width) {
+            for row in addend_rows.iter_mut().filter_map(Iterator::next) {
+                if y.len() == start { y.extend_from_slice(row) } else { add_to(&mut y[start..], row) }
+            }
+        });
+        let y = product(1.0, activated.view(), w.view(), (!addends.is_empty()).then_some((1.0, y)));
+        (Matrix::new(y, rows), Saved { x, activated, w, addend_rows: addends.iter().map(Matrix::rows).collect() })
+    }
+
+    fn backward(
+        &self,
+        Saved { x, activated, w, addend_rows }: Saved,
+        dy: Matrix,
+        wanted: &[bool],
+    ) -> Vec<Option<Matrix>> {
+        let dx = wanted[0].then(|| self.0.backward(&x, product(1.0, dy.view(), w.view().t(), None)));
+        let dw = wanted[1].then(|| Matrix::new(product(1.0, activated.view().t(), dy.view(), None), w.rows()));
+        let addends = (addend_rows.iter().zip(&wanted[2..]))
+            .map(|(&rows, wanted)| wanted.then(|| if rows == dy.rows() { dy.clone() } else { column_sums(&dy) }));
+        [dx, dw].into_iter().chain(addends).collect()
+    }
+}
+
+fn column_sums(matrix: &Matrix) -> Matrix {
+    let mut sums = vec![0.0; matrix.columns()];
+    vectorised!(for row in matrix.values().chunks_exact(sums.len()) {
+        add_to(&mut sums, row);
+    });
+    Matrix::new(sums, 1)
+}

@@ -1,0 +1,163 @@
+//! Choosing a device, and running rows on it.
+
+use std::{ops::Range, str::FromStr};
+
+use burn::tensor::Device;
+use rayon::prelude::*;
+
+const MAX_THREADS: usize = 1024;
+
+/// Which device to ask for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeviceChoice {
+    /// A hardware GPU if the build and the machine have one, or else the CPU.
+    #[default]
+    Auto,
+    /// The CPU, with the fused kernels.
+    Cpu,
+    /// The best wgpu adapter, even a software one.
+    Gpu,
+    /// burn's reference CPU backend.
+    Ndarray,
+}
+
+impl FromStr for DeviceChoice {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name.to_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "gpu" => Ok(Self::Gpu),
+            "ndarray" => Ok(Self::Ndarray),
+            _ => Err("the devices are auto, cpu, gpu and ndarray".into()),
+        }
+    }
+}
+
+/// Why a device cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum DeviceError {
+    /// The backend was not compiled in.
+    #[error("this build has no {0} backend: build it with `--features {0}`, or use `--device cpu`")]
+    NotBuilt(&'static str),
+    /// wgpu found nothing to run on.
+    #[error("no GPU adapter was found ({0}): install a driver, or use `--device cpu`")]
+    NoAdapter(String),
+    /// The worker threads did not start.
+    #[error("cannot start {0} threads: {1}")]
+    Threads(usize, String),
+}
+
+/// A device, and the threads that feed it.
+#[derive(Debug)]
+pub struct Engine {
+    device: Device,
+    name: String,
+    is_gpu: bool,
+    pool: rayon::ThreadPool,
+}
+
+impl Engine {
+    /// Opens a device. `threads` defaults to one for each core.
+    pub fn new(choice: DeviceChoice, threads: Option<usize>) -> Result<Self, DeviceError> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = threads.unwrap_or(cores.min(MAX_THREADS));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(DeviceError::Threads(threads, format!("use 1 to {MAX_THREADS}")));
+        }
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .map_err(|cause| DeviceError::Threads(threads, cause.to_string()))?;
+        let adapter = match choice {
+            DeviceChoice::Gpu => Some(adapter()?),
+            DeviceChoice::Auto => adapter().ok().filter(|adapter| !adapter.is_software),
+            DeviceChoice::Cpu | DeviceChoice::Ndarray => None,
+        };
+        let is_gpu = adapter.is_some();
+        let on_threads = format!("{threads} thread{}", if threads == 1 { "" } else { "s" });
+        let (device, name) = match adapter {
+            Some(adapter) => (adapter.device, format!("gpu ({})", adapter.name)),
+            None if choice == DeviceChoice::Ndarray => (ndarray()?, format!("ndarray ({on_threads})")),
+            None => (Device::flex(), format!("cpu ({on_threads})")),
+        };
+        Ok(Self { device, name, is_gpu, pool })
+    }
+
+    /// Where tensors live.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The device in words, such as `cpu (2 threads)`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many parts of a batch run at once: one for each CPU thread, or one on a GPU.
+    pub fn lanes(&self) -> usize {
+        if self.is_gpu { 1 } else { self.pool.current_num_threads() }
+    }
+
+    /// The rows that one lane should hold: few enough to stay in a core's cache, or enough to fill a GPU.
+    pub fn chunk_rows(&self) -> usize {
+        if self.is_gpu { 8192 } else { 256 }
+    }
+
+    /// Runs `work` on the engine's threads. A loop inside it saves a hand-over at each [`Engine::map`].
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.pool.install(work)
+    }
+
+    /// Applies `work` to each item, a lane to an item, and keeps the order.
+    pub fn map<I: Send, T: Send>(&self, items: Vec<I>, work: impl Fn(I) -> T + Sync + Send) -> Vec<T> {
+        if self.lanes() == 1 {
+            return items.into_iter().map(work).collect();
+        }
+        self.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
+    }
+
+    /// Cuts `0..rows` into one range for each lane, or fewer where a part would be too small to pay.
+    pub fn split(&self, rows: usize) -> Vec<Range<usize>> {
+        let parts = self.lanes().min(rows / 32).max(1);
+        (0..parts).map(|k| k * rows / parts..(k + 1) * rows / parts).collect()
+    }
+}
+
+#[derive(Clone)]
+struct Adapter {
+    device: Device,
+    name: String,
+    is_software: bool,
+}
+
+#[cfg(feature = "wgpu")]
+fn adapter() -> Result<Adapter, DeviceError> {
+    use burn::tensor::wgpu::wgpu::DeviceType;
+
+    // burn refuses to initialise the same adapter twice in one process.
+    static ADAPTER: std::sync::LazyLock<Result<Adapter, DeviceError>> = std::sync::LazyLock::new(|| {
+        let (device, setup) =
+            Device::wgpu_options().init_with_setup().map_err(|cause| DeviceError::NoAdapter(cause.to_string()))?;
+        let info = setup.adapter.get_info();
+        Ok(Adapter { device, name: info.name, is_software: info.device_type == DeviceType::Cpu })
+    });
+    ADAPTER.clone()
+}
+
+#[cfg(not(feature = "wgpu"))]
+fn adapter() -> Result<Adapter, DeviceError> {
+    Err(DeviceError::NotBuilt("wgpu"))
+}
+
+#[cfg(feature = "ndarray")]
+#[allow(deprecated, reason = "kept as an independent reference")]
+fn ndarray() -> Result<Device, DeviceError> {
+    Ok(Device::ndarray())
+}
+
+#[cfg(not(feature = "ndarray"))]
+fn ndarray() -> Result<Device, DeviceError> {
+    Err(DeviceError::NotBuilt("ndarray"))
+}

@@ -1,0 +1,31 @@
+//! What a sampler sees of a model.
+
+use burn::tensor::{Device, Tensor};
+
+use crate::{Conditions, Given, Time};
+
+/// A conditional velocity field v(x, t, c). Rows never influence each other.
+pub trait Field: Send + Sync {
+    /// The width of x.
+    fn dim(&self) -> usize;
+
+    /// Where its tensors live.
+    fn device(&self) -> &Device;
+
+    /// What it can be given.
+    fn conditions(&self) -> &Conditions;
+
+    /// The work that depends on the conditions alone, done once for a whole trajectory.
+    fn embed(&self, given: &Given) -> Tensor<2>;
+
+    /// The velocity at `x`, `[rows, dim]`. It is differentiable in `x`.
+    fn velocity(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2>;
+
+    /// The velocity, and the product uᵀ·∂v/∂x for each row.
+    fn pull_back(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>, u: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
+        let x = x.autodiff().require_grad();
+        let v = self.velocity(x.clone(), t, embedding);
+        let gradient = x.grad(&(v.clone() * u).backward()).expect("the velocity depends on x");
+        (v.inner(), gradient)
+    }
+}

@@ -1,0 +1,19 @@
+//! Velocity fields: the path's maths, the networks, and a Gaussian mixture with exact answers.
+//!
+//! Everything here is in model units, where data has about zero mean and unit spread.
+
+mod field;
+mod flow;
+mod given;
+mod mixture;
+mod mlp;
+pub mod path;
+mod weights;
+
+pub use field::Field;
+pub use flow::{Examples, Flow, TrainedFlow};
+pub use given::{Conditions, Given, NULL, Slot};
+pub use mixture::{Component, Mixture};
+pub use mlp::Mlp;
+pub use path::Time;
+pub use weights::{Parameter, Role, initial_weights};

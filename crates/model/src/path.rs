@@ -1,0 +1,90 @@
+//! The straight path x = t·x₁ + (1−t)·ε from noise at t = 0 to data at t = 1, and its conversions.
+
+use burn::tensor::{Device, Tensor};
+use tiltflow_kernels::upload;
+
+// Progress is even in log((t + START) / (1 − t + END)): the log signal-to-noise ratio, kept finite at both ends.
+const START: f32 = 0.15;
+const END: f32 = 0.02;
+
+fn log_ratio(t: f32) -> f32 {
+    ((t + START) / (1.0 - t + END)).ln()
+}
+
+/// The clock on which training times are uniform and solver steps are even. It runs from 0 to 1.
+pub fn progress(t: f32) -> f32 {
+    (log_ratio(t) - log_ratio(0.0)) / (log_ratio(1.0) - log_ratio(0.0))
+}
+
+/// The inverse of [`progress`], exact at both ends.
+pub fn time_at(progress: f32) -> f32 {
+    if progress <= 0.0 || progress >= 1.0 {
+        return progress.clamp(0.0, 1.0);
+    }
+    let ratio = (log_ratio(0.0) + progress * (log_ratio(1.0) - log_ratio(0.0))).exp();
+    ((ratio * (1.0 + END) - START) / (1.0 + ratio)).clamp(0.0, 1.0)
+}
+
+/// The variance of x at time t when x₁ has variance `variance`.
+pub fn variance_at(t: f32, variance: f32) -> f32 {
+    t * t * variance + (1.0 - t) * (1.0 - t)
+}
+
+/// For x₁ ~ N(μ, variance) the velocity is μ + gain·(x − t·μ).
+pub fn gain(t: f32, variance: f32) -> f32 {
+    (t * variance - (1.0 - t)) / variance_at(t, variance)
+}
+
+/// (1−t)·∇log pₜ(x), which unlike the score itself is finite at t = 1.
+pub fn scaled_score(x: Tensor<2>, v: Tensor<2>, t: f32) -> Tensor<2> {
+    v * t - x
+}
+
+/// One time for a whole batch, or one for each row.
+#[derive(Clone, Debug)]
+pub struct Time(Vec<f32>);
+
+impl Time {
+    /// A time for each row.
+    pub fn each(times: Vec<f32>) -> Self {
+        Self(times)
+    }
+
+    /// The times: one, or one for each row.
+    pub fn values(&self) -> &[f32] {
+        &self.0
+    }
+
+    /// The times of `copies` stacked copies of the batch.
+    pub fn repeat(&self, copies: usize) -> Self {
+        Self(if self.0.len() == 1 { self.0.clone() } else { self.0.repeat(copies) })
+    }
+
+    /// A matrix with the row `f(t)` for each time, which broadcasts over the batch.
+    pub fn rows<R: IntoIterator<Item = f32>>(&self, device: &Device, f: impl Fn(f32) -> R) -> Tensor<2> {
+        let mut values = Vec::new();
+        for &t in &self.0 {
+            values.extend(f(t));
+        }
+        upload(values, self.0.len(), device)
+    }
+}
+
+impl From<f32> for Time {
+    fn from(t: f32) -> Self {
+        Self(vec![t])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_clock_inverts_and_reaches_both_ends() {
+        assert_eq!((time_at(0.0), time_at(1.0)), (0.0, 1.0));
+        for u in (0..=100).map(|k| k as f32 / 100.0) {
+            assert!((progress(time_at(u)) - u).abs() < 1e-5);
+        }
+    }
+}

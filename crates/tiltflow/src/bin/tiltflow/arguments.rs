@@ -1,0 +1,129 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use tiltflow::{DeviceChoice, Request, Sampler, Solver};
+
+/// Conditional flow matching: train a flow on your data, then steer its samples.
+#[derive(Parser)]
+#[command(version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// auto, cpu, gpu or ndarray
+    #[arg(long, global = true, default_value = "auto")]
+    pub device: DeviceChoice,
+    /// CPU threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// The random seed [default: 0, or the config's]
+    #[arg(long, global = true, value_name = "K")]
+    pub seed: Option<u64>,
+    /// Rows at a time. In training this is train.batch; elsewhere it changes only the speed
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub batch_size: Option<u32>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print no progress and no notes, only warnings
+    #[arg(long, short, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print a commented config that fits a data file
+    #[command(after_help = "Example:\n  tiltflow init penguins.csv > penguins.toml")]
+    Init {
+        /// A table or a .npy array
+        data: PathBuf,
+        /// Set a key of the [data] section, such as data.decimal=,
+        #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+        set: Vec<(String, String)>,
+    },
+    /// Train a flow from a config
+    #[command(after_help = "Example:\n  tiltflow train configs/digits.toml --set train.minutes=1")]
+    Train(Train),
+    /// Describe a model
+    #[command(after_help = "Example:\n  tiltflow info runs/digits --json")]
+    Info {
+        /// A run folder, or a Gaussian mixture in a .json file
+        model: PathBuf,
+    },
+    /// Draw samples
+    #[command(
+        after_help = "Example:\n  tiltflow sample runs/digits --given label=7 --guidance 2 -n 64 --out sevens.png"
+    )]
+    Sample(Sample),
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// A .toml or .json config
+    pub config: PathBuf,
+    /// The run folder [default: runs/<the config's name>]
+    #[arg(long, value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Override a key of the config
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub set: Vec<(String, String)>,
+    /// Carry on from the run's last checkpoint, or start if there is none
+    #[arg(long, conflicts_with = "overwrite")]
+    pub resume: bool,
+    /// Replace the run
+    #[arg(long)]
+    pub overwrite: bool,
+}
+
+#[derive(Args)]
+pub struct Sample {
+    /// A run folder, or a Gaussian mixture in a .json file
+    pub model: PathBuf,
+    /// A .csv, .npy or .png file, or a folder for images [default: CSV on standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Samples for each row of conditions
+    #[arg(short, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
+    n: u64,
+    /// A condition. For a vector, the value is a .npy file
+    #[arg(long, value_name = "COL=VALUE", value_parser = pair)]
+    given: Vec<(String, String)>,
+    /// A file with one row of conditions in each row
+    #[arg(long, value_name = "FILE")]
+    given_file: Option<PathBuf>,
+    /// 0 is unconditional, 1 the plain conditional, and more favours what is typical of the condition
+    #[arg(long, value_name = "S", default_value_t = 1.0, allow_negative_numbers = true)]
+    guidance: f32,
+    /// euler, midpoint, heun, multistep, adaptive or stochastic
+    #[arg(long, value_name = "NAME", default_value = "multistep")]
+    solver: Solver,
+    /// The solver's steps [default: enough for that solver]
+    #[arg(long, value_name = "N")]
+    steps: Option<usize>,
+    /// The error that the adaptive solver allows a step
+    #[arg(long, default_value_t = Sampler::default().tolerance)]
+    tolerance: f32,
+}
+
+impl Sample {
+    pub fn request(&self, common: &Common) -> Request {
+        let mut request = Request::new(self.n as usize).seed(common.seed.unwrap_or(0));
+        (request.given, request.given_file) = (self.given.clone(), self.given_file.clone());
+        request.sampler =
+            Sampler { guidance: self.guidance, solver: self.solver, steps: self.steps, tolerance: self.tolerance };
+        request.batch_size = common.batch_size.map(|size| size as usize);
+        request
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE".into())
+}

@@ -1,0 +1,121 @@
+//! The `tiltflow` command: a thin layer over the library.
+
+mod arguments;
+mod terminal;
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    path::Path,
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::Parser;
+use serde::Serialize;
+use tiltflow::{Config, DeviceChoice, Engine, Existing, Model, Observer};
+
+use crate::{
+    arguments::{Arguments, Command, Common, Train},
+    terminal::Terminal,
+};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let Arguments { command, common } = Arguments::parse();
+    let outcome = Terminal::new(common.quiet).map_err(Into::into).and_then(|terminal| {
+        let session = Session { common, terminal };
+        session.run(command).inspect_err(|_| session.terminal.clear())
+    });
+    match outcome {
+        Err(error) if !is_closed_pipe(&error) => {
+            writeln!(io::stderr(), "error: {error:#}").unwrap_or_default();
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// A reader such as `head` has had enough, which is no failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(tiltflow::Error::File(tiltflow_data::Error::Io { cause, .. })) => Some(cause),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+struct Session {
+    common: Common,
+    terminal: Terminal,
+}
+
+impl Session {
+    fn run(&self, command: Command) -> Result<()> {
+        match command {
+            Command::Init { data, set } => {
+                let config = overridden(Config::new(data), &set)?;
+                Ok(write!(io::stdout(), "{}", tiltflow::init(&config.data, &self.terminal)?)?)
+            }
+            Command::Train(arguments) => self.train(arguments),
+            Command::Info { model } => {
+                self.print(&Model::open(model, &Engine::new(DeviceChoice::Cpu, Some(1))?)?.info())
+            }
+            Command::Sample(arguments) => {
+                let (engine, out) = (self.engine()?, arguments.out.as_deref());
+                let rows = Model::open(&arguments.model, &engine)?.sample_to(
+                    &arguments.request(&self.common),
+                    out,
+                    &self.terminal,
+                )?;
+                self.wrote(rows, out)
+            }
+        }
+    }
+
+    fn train(&self, Train { config: path, out, set, resume, overwrite }: Train) -> Result<()> {
+        let mut config = overridden(Config::load(&path)?, &set)?;
+        config.train.seed = self.common.seed.unwrap_or(config.train.seed);
+        config.train.batch = self.common.batch_size.map(|size| size as usize).or(config.train.batch);
+        let out = out.unwrap_or_else(|| Path::new("runs").join(path.file_stem().unwrap_or_default()));
+        let existing = match (resume, overwrite) {
+            (true, _) => Existing::Resume,
+            (_, true) => Existing::Overwrite,
+            _ => Existing::Refuse,
+        };
+        self.print(&tiltflow::train(&config, &out, existing, &self.engine()?, &self.terminal)?)?;
+        self.terminal.note(&format!("the run is in {}: look at {}", out.display(), out.join("preview.png").display()));
+        Ok(())
+    }
+
+    fn engine(&self) -> Result<Engine> {
+        let engine = Engine::new(self.common.device, self.common.threads.map(usize::from))?;
+        self.terminal.note(&format!("device: {}", engine.name()));
+        Ok(engine)
+    }
+
+    fn print(&self, result: &(impl Serialize + Display)) -> Result<()> {
+        self.terminal.clear();
+        let text = if self.common.json { serde_json::to_string_pretty(result)? } else { result.to_string() };
+        Ok(writeln!(io::stdout(), "{text}")?)
+    }
+
+    fn wrote(&self, rows: usize, out: Option<&Path>) -> Result<()> {
+        self.terminal.clear();
+        match out {
+            Some(out) if self.common.json => {
+                writeln!(io::stdout(), "{}", serde_json::json!({"rows": rows, "out": out.to_string_lossy()}))?
+            }
+            Some(out) => self.terminal.note(&format!("wrote {rows} rows to {}", out.display())),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+fn overridden(mut config: Config, set: &[(String, String)]) -> Result<Config> {
+    set.iter().try_for_each(|(key, value)| config.set(key, value))?;
+    Ok(config)
+}

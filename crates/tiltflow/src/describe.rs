@@ -1,0 +1,202 @@
+//! Descriptions of a model, and of a data file as a config.
+
+use std::{fmt, path::Path};
+
+use serde::Serialize;
+use tiltflow_data::{Coding, Condition, Dataset, Heading, Source, names};
+use tiltflow_sampler::Solver;
+
+use crate::{Error, Model, Observer, Result, Summary, run_folder::SUMMARY};
+
+/// `info` and `init` list no more columns than this as text.
+const MOST_LISTED: usize = 100;
+
+/// One column or condition.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ColumnInfo {
+    /// Its name.
+    pub name: String,
+    /// Its kind, or `vector`.
+    pub kind: String,
+    /// A category's values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub levels: Vec<String>,
+    /// A numeric condition's least and greatest value in training.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<[String; 2]>,
+    /// A vector's length.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<usize>,
+}
+
+/// What a model holds and can do.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Info {
+    /// `mlp` or `mixture`.
+    pub kind: &'static str,
+    /// Its number of weights.
+    pub parameters: usize,
+    /// What it generates.
+    pub columns: Vec<ColumnInfo>,
+    /// The shape of an image.
+    pub shape: Option<Vec<usize>>,
+    /// What it can be given.
+    pub conditions: Vec<ColumnInfo>,
+    /// The values of `--method` that it supports.
+    pub methods: Vec<&'static str>,
+    /// The values of `--solver`.
+    pub solvers: Vec<&'static str>,
+    /// How training went. A mixture has none, nor has a run that is unfinished.
+    pub training: Option<Summary>,
+}
+
+impl ColumnInfo {
+    fn of_heading(heading: &Heading) -> Self {
+        Self {
+            name: heading.name.clone(),
+            kind: heading.kind.to_string(),
+            levels: heading.levels.clone(),
+            range: None,
+            length: None,
+        }
+    }
+
+    fn of_condition(condition: &Condition, headings: &[Heading]) -> Self {
+        let Some(heading) = condition.column.map(|column| &headings[column]) else {
+            return Self {
+                name: condition.name.clone(),
+                kind: "vector".into(),
+                levels: Vec::new(),
+                range: None,
+                length: Some(condition.coding.width()),
+            };
+        };
+        let (plain, show) = (Self::of_heading(heading), |value: f64| heading.show(value).to_string());
+        match &condition.coding {
+            Coding::Levels(levels) => {
+                Self { kind: "category".into(), levels: levels.iter().flatten().copied().map(show).collect(), ..plain }
+            }
+            Coding::Number { range, .. } => Self { range: Some(range.map(show)), ..plain },
+            Coding::Vector(_) => plain,
+        }
+    }
+}
+
+impl fmt::Display for ColumnInfo {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}: {}", names::printable(&self.name), self.kind)?;
+        match (&self.range, self.length) {
+            (Some([least, greatest]), _) => write!(out, ", {least} to {greatest}"),
+            (_, Some(length)) => write!(out, " of {length}"),
+            _ if self.levels.is_empty() => Ok(()),
+            _ => write!(out, " ({})", names::list(&self.levels)),
+        }
+    }
+}
+
+impl Model<'_> {
+    /// Describes the model.
+    pub fn info(&self) -> Info {
+        let codec = &self.codec;
+        Info {
+            kind: if self.path.is_dir() { "mlp" } else { "mixture" },
+            parameters: self.parameters,
+            columns: codec.generated.iter().map(|&column| ColumnInfo::of_heading(&codec.headings[column])).collect(),
+            shape: codec.shape.clone(),
+            conditions: codec
+                .conditions
+                .iter()
+                .map(|condition| ColumnInfo::of_condition(condition, &codec.headings))
+                .collect(),
+            methods: (self.has_nulls && !codec.conditions.is_empty()).then_some("cfg").into_iter().collect(),
+            solvers: Solver::ALL.map(|(_, name)| name).into(),
+            training: std::fs::read(self.path.join(SUMMARY)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()),
+        }
+    }
+}
+
+impl fmt::Display for Info {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(out, "kind: {}\nparameters: {}", self.kind, self.parameters)?;
+        match &self.shape {
+            Some(shape) => writeln!(out, "columns: {}, as images of shape {shape:?}", self.columns.len())?,
+            None => write!(out, "columns:\n{}", listing(&self.columns, "  "))?,
+        }
+        write!(
+            out,
+            "conditions:{}\n{}",
+            if self.conditions.is_empty() { " none" } else { "" },
+            listing(&self.conditions, "  ")
+        )?;
+        write!(out, "methods: {}\nsolvers: {}", names::list(&self.methods), names::list(&self.solvers))?;
+        match &self.training {
+            Some(summary) => write!(out, "\ntraining: {summary}"),
+            None if self.kind == "mixture" => Ok(()),
+            None => write!(out, "\ntraining: unfinished"),
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { steps, seconds, best_step, validation_loss, .. } = self;
+        write!(out, "{steps} steps in {seconds:.1} s; kept step {best_step}, with validation loss {validation_loss:.4}")
+    }
+}
+
+fn listing(columns: &[ColumnInfo], indent: &str) -> String {
+    let more = (columns.len() > MOST_LISTED).then(|| format!("{indent}and {} more\n", columns.len() - MOST_LISTED));
+    columns.iter().take(MOST_LISTED).map(|column| format!("{indent}{column}\n")).chain(more).collect()
+}
+
+/// A commented TOML config that fits the data. `source` names the file, and settles anything ambiguous in it.
+pub fn init(source: &Source, observer: &dyn Observer) -> Result<String> {
+    let dataset = Dataset::load(source)?;
+    dataset.notes.iter().for_each(|note| observer.note(note));
+    let codec = &dataset.codec;
+    // An absolute path holds wherever the config is saved.
+    let mut source = source.clone();
+    for path in source.paths_mut() {
+        *path = std::path::absolute(&*path).map_err(Error::io(Path::new(path)))?;
+    }
+    let table = toml::Table::try_from(&source).map_err(|cause| Error::in_file(&source.path, cause))?;
+    let is_set = |value: &toml::Value| {
+        !value.as_array().is_some_and(Vec::is_empty) && !value.as_table().is_some_and(toml::Table::is_empty)
+    };
+    let line = |key: &str, example: String, comment: &str| match table.get(key).filter(|value| is_set(value)) {
+        Some(_) => String::new(),
+        None => format!("# {key} = {example}  # {comment}\n"),
+    };
+    let quoted = |heading: &Heading| toml::Value::from(names::printable(&heading.name)).to_string();
+    let example = codec.headings.iter().find(|heading| heading.has_levels()).unwrap_or(&codec.headings[0]);
+    let set: String =
+        table.iter().filter(|(_, value)| is_set(value)).map(|(key, value)| format!("{key} = {value}\n")).collect();
+    let hints = match &codec.shape {
+        Some(shape) => {
+            format!("# {} images of shape {shape:?}.\n", dataset.rows())
+                + &line("labels", "\"labels.npy\"".into(), "a condition for each image")
+        }
+        None => [
+            line("given", format!("[{}]", quoted(example)), "conditions; every other column is generated"),
+            line("ignore", "[]".into(), "columns to leave out"),
+            line("group", quoted(example), "rows that share this value stay on one side of the validation split"),
+            line(
+                "kinds",
+                format!("{{ {} = \"category\" }}", quoted(example)),
+                "or number, integer, boolean, date, datetime, time",
+            ),
+            format!("#\n# {} rows, with these kinds of column:\n", dataset.rows()),
+            listing(&codec.headings.iter().map(ColumnInfo::of_heading).collect::<Vec<_>>(), "#   "),
+            dataset
+                .identifiers
+                .iter()
+                .map(|name| format!("#   {}: left out, because it identifies rows\n", names::printable(name)))
+                .collect(),
+        ]
+        .concat(),
+    };
+    Ok(format!(
+        "[data]\n{set}{hints}\n[train]\nseed = 0\nminutes = 2  # an upper limit; training ends sooner if it stops improving\n\
+         # steps = 20000  # instead of minutes: reproducible to the bit on one machine and thread count\n"
+    ))
+}

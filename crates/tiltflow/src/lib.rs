@@ -1,0 +1,46 @@
+//! Conditional flow matching: train a flow on your own data, then steer its samples.
+//!
+//! ```no_run
+//! use tiltflow::{Config, DeviceChoice, Engine, Existing, Model, Request, Silent};
+//!
+//! # fn main() -> Result<(), tiltflow::Error> {
+//! let engine = Engine::new(DeviceChoice::Auto, None)?;
+//! let mut config = Config::new("penguins.csv");
+//! config.data.given = vec!["species".into()];
+//! tiltflow::train(&config, "runs/penguins", Existing::Refuse, &engine, &Silent)?;
+//!
+//! let model = Model::open("runs/penguins", &engine)?;
+//! let samples = model.sample(&Request::new(100).given("species", "Gentoo"), &Silent)?;
+//! println!("{:?}", samples.numbers("body_mass_g"));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The binary uses the mimalloc allocator, and a program that trains on a CPU gains from doing the same.
+
+mod config;
+mod defaults;
+mod describe;
+mod error;
+mod mixture_file;
+mod model;
+mod observer;
+mod output;
+mod plot;
+mod preview;
+mod run_folder;
+mod sample;
+mod train;
+
+pub use config::{Config, ModelKind, ModelSettings, TrainSettings};
+pub use describe::{ColumnInfo, Info, init};
+pub use error::{Error, Result};
+pub use model::Model;
+pub use observer::{Observer, Silent, Status};
+pub use run_folder::Existing;
+pub use sample::{Request, Samples};
+pub use tiltflow_data::{DateOrder, Heading, Kind, Source};
+pub use tiltflow_kernels::{DeviceChoice, Engine};
+pub use tiltflow_sampler::{Sampler, Solver};
+pub use tiltflow_trainer::Method as Optimizer;
+pub use train::{Summary, train};

@@ -1,0 +1,153 @@
+//! Where samples go, by the extension of `--out`.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+pub(crate) use tiltflow_data::extension;
+use tiltflow_data::{AtomicFile, CsvWriter, Heading, NpyWriter, PARTIAL_PREFIX, RowWriter};
+
+use crate::{
+    Error, Result,
+    error::require,
+    plot::{self, Images, Series},
+    run_folder::belongs_to_run,
+    sample::Job,
+};
+
+const MOST_PLOTTED: usize = 5000;
+const MOST_SERIES: usize = 8;
+
+/// Refuses an output that would replace one of the job's inputs, or part of a run.
+pub(crate) fn protect<'a>(out: Option<&Path>, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let Some((out, real)) = out.and_then(|out| Some((out, out.canonicalize().ok()?))) else { return Ok(()) };
+    if belongs_to_run(&real) || inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == real)) {
+        return Err(Error::in_file(out, "it is an input or part of a run, and would be lost: choose another --out"));
+    }
+    Ok(())
+}
+
+pub(crate) fn write(job: &Job, out: Option<&Path>) -> Result<()> {
+    let codec = &job.model.codec;
+    match out.map(|out| (out, extension(out))) {
+        Some((out, kind)) if kind == "png" && codec.shape.is_some() => sheet(job)?.save(out),
+        Some((out, kind)) if kind == "png" => scatter(job)?.save(out),
+        Some((out, kind)) if codec.shape.is_some() && (kind.is_empty() || out.is_dir()) => folder(job, out),
+        _ => {
+            let is_array = out.is_some_and(|out| extension(out) == "npy");
+            let columns = if is_array { codec.generated.clone() } else { job.shown_columns() };
+            let shape = [vec![job.total()], codec.shape.clone().unwrap_or(vec![columns.len()])].concat();
+            let mut table = TableOut::create(out, &job.headings(&columns), &shape)?;
+            job.run(&columns, &mut |rows| table.write(rows))?;
+            table.finish()
+        }
+    }
+}
+
+/// Rows on their way to a file or to standard output.
+pub(crate) struct TableOut {
+    writer: Box<dyn RowWriter>,
+    file: Option<AtomicFile>,
+    path: PathBuf,
+}
+
+impl TableOut {
+    /// `shape` is that of the whole output, should it be an array.
+    pub fn create(out: Option<&Path>, headings: &[Heading], shape: &[usize]) -> Result<Self> {
+        fn boxed(writer: impl RowWriter + 'static) -> Box<dyn RowWriter> {
+            Box::new(writer)
+        }
+        let Some(path) = out else {
+            let path = PathBuf::from("standard output");
+            return Ok(Self {
+                writer: CsvWriter::new(io::stdout(), headings).map(boxed).map_err(Error::io(&path))?,
+                file: None,
+                path,
+            });
+        };
+        let kind = extension(path);
+        if !["csv", "npy"].contains(&kind.as_str()) {
+            return Err(Error::in_file(
+                path,
+                "the output must end in .csv or .npy. Samples may also be a .png, and images a folder",
+            ));
+        }
+        if let Some(heading) = headings.iter().find(|heading| kind == "npy" && !heading.is_numeric()) {
+            return Err(Error::in_file(
+                path,
+                format!("an array holds only numbers, and {:?} is a {}: write a .csv", heading.name, heading.kind),
+            ));
+        }
+        let file = AtomicFile::create(path)?;
+        let writer = match kind.as_str() {
+            "npy" => {
+                NpyWriter::new(file.writer()?, &shape.iter().map(|&axis| axis as u64).collect::<Vec<_>>()).map(boxed)
+            }
+            _ => CsvWriter::new(file.writer()?, headings).map(boxed),
+        };
+        Ok(Self { writer: writer.map_err(Error::io(path))?, file: Some(file), path: path.into() })
+    }
+
+    pub fn write(&mut self, rows: &[f64]) -> Result<()> {
+        self.writer.write(rows).map_err(Error::io(&self.path))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.writer.finish().map_err(Error::io(&self.path))?;
+        Ok(self.file.map_or(Ok(()), AtomicFile::finish)?)
+    }
+}
+
+/// A row for each row of conditions if there are several, or else a square.
+fn sheet(job: &Job) -> Result<plot::Picture> {
+    let (codec, mut pixels) = (&job.model.codec, Vec::new());
+    let images = Images::new(codec)?;
+    images.check_sheet(job.total())?;
+    job.run(&codec.generated, &mut |rows| {
+        pixels.extend_from_slice(rows);
+        Ok(())
+    })?;
+    let has_rows = job.query.rows > 1 && job.request.n > 1 && job.request.n <= 64;
+    let labels: Vec<String> =
+        (0..job.query.rows).filter(|_| has_rows).map(|row| job.query.describe(codec, row)).collect();
+    Ok(images.sheet(&pixels, &labels))
+}
+
+/// One colour for each row of conditions, if there are few.
+fn scatter(job: &Job) -> Result<plot::Picture> {
+    let codec = &job.model.codec;
+    let columns = plot::choose_columns(codec);
+    let groups = if job.query.rows <= MOST_SERIES { job.query.rows } else { 1 };
+    let label = |row| if groups > 1 { job.query.describe(codec, row) } else { String::new() };
+    let mut series: Vec<Series> = (0..groups).map(|row| Series { label: label(row), values: Vec::new() }).collect();
+    let (stride, mut sample) = (job.total().div_ceil(MOST_PLOTTED), 0);
+    job.run(&columns, &mut |rows| {
+        for row in rows.chunks_exact(columns.len()) {
+            if sample % stride == 0 {
+                series[sample / job.request.n % groups].values.extend_from_slice(row);
+            }
+            sample += 1;
+        }
+        Ok(())
+    })?;
+    Ok(plot::pairs(&job.headings(&columns), &series))
+}
+
+fn folder(job: &Job, out: &Path) -> Result<()> {
+    let images = Images::new(&job.model.codec)?;
+    let is_free = !out.exists() || out.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    require(is_free, format!("{} already holds something: choose a new folder", out.display()))?;
+    let parent = std::path::absolute(out).map_err(Error::io(out))?.with_file_name("");
+    std::fs::create_dir_all(&parent).map_err(Error::io(&parent))?;
+    let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempdir_in(&parent).map_err(Error::io(&parent))?;
+    let (columns, digits, mut sample) = (&job.model.codec.generated, job.total().to_string().len(), 0);
+    job.run(columns, &mut |rows| {
+        rows.chunks_exact(columns.len()).try_for_each(|pixels| {
+            let path = partial.path().join(format!("{sample:0digits$}.png"));
+            sample += 1;
+            images.one(pixels).save(&path).map_err(|cause| Error::in_file(out, cause))
+        })
+    })?;
+    std::fs::rename(partial.path(), out).map_err(Error::io(out))
+}

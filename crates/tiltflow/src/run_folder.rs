@@ -1,0 +1,163 @@
+//! The files of a run.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use tiltflow_data::{Codec, PARTIAL_PREFIX, read_text, write_atomically};
+use tiltflow_model::Flow;
+
+use crate::{Config, Error, Result};
+
+const FORMAT: u64 = 1;
+
+pub(crate) const MANIFEST: &str = "run.json";
+pub(crate) const WEIGHTS: &str = "weights.safetensors";
+pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
+pub(crate) const LOSS_LOG: &str = "loss.csv";
+pub(crate) const LOSS_PLOT: &str = "loss.png";
+pub(crate) const PREVIEW: &str = "preview.png";
+/// Written last, so a run without it is unfinished.
+pub(crate) const SUMMARY: &str = "summary.json";
+const LOCK: &str = ".lock";
+/// In the order of removal: the manifest goes last, so a half-cleared folder is still known as a run.
+const FILES: [&str; 7] = [SUMMARY, WEIGHTS, CHECKPOINT, LOSS_LOG, LOSS_PLOT, PREVIEW, MANIFEST];
+
+/// What to do when the run folder already holds a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Existing {
+    /// Fail.
+    #[default]
+    Refuse,
+    /// Carry on from its last checkpoint.
+    Resume,
+    /// Replace it.
+    Overwrite,
+}
+
+/// All that a run's weights need beside them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    format: u64,
+    /// With every default filled in.
+    pub config: Config,
+    pub fingerprint: u64,
+    pub flow: Flow,
+    pub codec: Codec,
+}
+
+impl Manifest {
+    pub fn new(config: Config, fingerprint: u64, flow: Flow, codec: Codec) -> Self {
+        Self { format: FORMAT, config, fingerprint, flow, codec }
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u64,
+        }
+
+        let path = folder.join(MANIFEST);
+        if !path.exists() {
+            return Err(Error::in_file(folder, format!("not a run folder: it has no {MANIFEST}")));
+        }
+        let text = read_text(&path)?;
+        let damaged =
+            |cause: &dyn std::fmt::Display| Error::in_file(&path, format!("the file is cut off or damaged: {cause}"));
+        let Version { format } = serde_json::from_str(&text).map_err(|cause| damaged(&cause))?;
+        if format > FORMAT {
+            return Err(Error::in_file(
+                &path,
+                format!("a newer tiltflow saved this run (format {format}, and this one reads {FORMAT}): upgrade"),
+            ));
+        }
+        let manifest: Self = serde_json::from_str(&text).map_err(|cause| damaged(&cause))?;
+        manifest.config.check().map_err(|cause| damaged(&cause))?;
+        let (codec, flow) = (&manifest.codec, &manifest.flow);
+        let fits = codec.is_sound()
+            && codec.reals() == flow.reals
+            && codec.shares() == flow.shares
+            && tiltflow_trainer::conditions(codec) == flow.network.conditions;
+        let sized = manifest.config.model.width == Some(flow.network.width)
+            && manifest.config.model.depth == Some(flow.network.depth);
+        if fits && sized { Ok(manifest) } else { Err(damaged(&"its parts do not agree")) }
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        write_json(&folder.join(MANIFEST), self)
+    }
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    Ok(write_atomically(path, &serde_json::to_vec(value).map_err(|cause| Error::in_file(path, cause))?)?)
+}
+
+/// Whether `path` is one of the files that make up a run.
+pub(crate) fn belongs_to_run(path: &Path) -> bool {
+    FILES.iter().any(|name| path.file_name() == Some(name.as_ref())) && path.with_file_name(MANIFEST).exists()
+}
+
+/// Whether there is a run to resume. Fails if training here would destroy anything that `existing` does not allow.
+pub(crate) fn check_destination(folder: &Path, existing: Existing) -> Result<bool> {
+    if folder.join(MANIFEST).exists() {
+        return match existing {
+            Existing::Refuse => {
+                Err(Error::in_file(folder, "a run is already there: pass --resume, --overwrite or another --out"))
+            }
+            Existing::Resume => Ok(true),
+            Existing::Overwrite => Ok(false),
+        };
+    }
+    if folder.exists() && entries(folder)?.iter().any(|path| !is_partial(path) && !path.ends_with(LOCK)) {
+        return Err(Error::in_file(folder, "the folder holds other files and no run: choose another --out"));
+    }
+    Ok(false)
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()).map_err(Error::io(folder))
+}
+
+fn is_partial(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL_PREFIX)) && path.is_file()
+}
+
+/// The sole right to write a run folder. The system releases it when the process ends, however it ends.
+pub(crate) struct Lock {
+    folder: PathBuf,
+    _file: File,
+}
+
+impl Lock {
+    /// Also removes what a killed command left half written.
+    pub fn take(folder: &Path) -> Result<Self> {
+        fs::create_dir_all(folder).map_err(Error::io(folder))?;
+        let file = File::create(folder.join(LOCK)).map_err(Error::io(folder))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                return Err(Error::in_file(folder, "another command is training this run"));
+            }
+            // Some cluster file systems have no locks at all.
+            Err(TryLockError::Error(cause)) if cause.kind() != std::io::ErrorKind::Unsupported => {
+                return Err(Error::io(folder)(cause));
+            }
+            _ => {}
+        }
+        for path in entries(folder)?.into_iter().filter(|path| is_partial(path)) {
+            fs::remove_file(&path).map_err(Error::io(&path))?;
+        }
+        Ok(Self { folder: folder.into(), _file: file })
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let path = self.folder.join(name);
+        if path.exists() { fs::remove_file(&path).map_err(Error::io(&path)) } else { Ok(()) }
+    }
+
+    /// Removes the run's own files and no others.
+    pub fn clear(&self) -> Result<()> {
+        FILES.iter().try_for_each(|name| self.remove(name))
+    }
+}

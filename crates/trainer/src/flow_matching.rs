@@ -1,0 +1,91 @@
+//! The conditional flow-matching objective (Lipman et al. 2023), with dropout of conditions.
+
+use std::ops::Range;
+
+use burn::tensor::Tensor;
+use rand::RngExt;
+use tiltflow_data::{Codec, Coding, Dataset, Split};
+use tiltflow_kernels::Stream;
+use tiltflow_model::{Conditions, Examples, Flow, NULL, Parameter, Slot, path::time_at};
+
+use crate::{Batch, Objective};
+
+/// The slots through which a network reads a codec's conditions.
+pub fn conditions(codec: &Codec) -> Conditions {
+    let slot = |coding: &Coding| match coding {
+        Coding::Levels(levels) => Slot::Category(levels.len()),
+        other => Slot::Vector(other.width()),
+    };
+    Conditions(codec.conditions.iter().map(|condition| slot(&condition.coding)).collect())
+}
+
+/// A data set and its split, as a source of examples.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows<'a> {
+    /// The data.
+    pub dataset: &'a Dataset,
+    /// Which rows are held out.
+    pub split: &'a Split,
+}
+
+impl Rows<'_> {
+    /// One part of a batch. `edit` may change each example's conditions.
+    fn examples(&self, batch: &Batch, part: Range<usize>, edit: impl Fn(&mut [f32], &mut Stream)) -> Examples {
+        let Split { train, held } = self.split;
+        let (mut examples, mut given) = (Examples::default(), Vec::new());
+        for k in part {
+            let mut stream = batch.stream.child(k as u64);
+            let row = if batch.held_out && !held.is_empty() {
+                held[k % held.len()]
+            } else {
+                train[stream.random_range(0..train.len())]
+            };
+            // One time from each equal slice of the clock lowers the gradient's variance.
+            examples.times.push(time_at((k as f32 + stream.uniform()) / batch.size as f32));
+            self.dataset.encoded.draw(row, &mut stream, &mut examples.x1);
+            self.dataset.given(row).clone_into(&mut given);
+            edit(&mut given, &mut stream);
+            examples.given.push(&given);
+            examples.noise.push(stream);
+        }
+        examples
+    }
+}
+
+/// Trains a flow on rows.
+#[derive(Clone, Copy, Debug)]
+pub struct FlowMatching<'a> {
+    /// The flow.
+    pub flow: &'a Flow,
+    /// The data.
+    pub rows: Rows<'a>,
+    /// How often all conditions are dropped. Of the other examples, the same share drops a random subset.
+    pub dropout: f32,
+}
+
+impl FlowMatching<'_> {
+    fn drop_conditions(&self, given: &mut [f32], stream: &mut Stream) {
+        let conditions = &self.flow.network.conditions;
+        let chance = if stream.uniform() < self.dropout {
+            1.0
+        } else if conditions.0.len() > 1 && stream.uniform() < self.dropout {
+            // A chance drawn afresh makes every size of subset equally likely, down to one condition among many.
+            stream.uniform()
+        } else {
+            return;
+        };
+        conditions.spans().filter(|_| stream.uniform() < chance).for_each(|span| given[span.start] = NULL);
+    }
+}
+
+impl Objective for FlowMatching<'_> {
+    fn parameters(&self) -> Vec<Parameter> {
+        self.flow.network.parameters()
+    }
+
+    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2> {
+        self.flow
+            .with(weights)
+            .loss(self.rows.examples(batch, part, |given, stream| self.drop_conditions(given, stream)))
+    }
+}

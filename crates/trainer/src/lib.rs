@@ -1,0 +1,35 @@
+//! One training loop for every [`Objective`], with its optimisers, schedule and checkpoints.
+
+mod checkpoint;
+mod flow_matching;
+mod objective;
+mod optimiser;
+mod schedule;
+mod training;
+
+pub use checkpoint::{load_weights, save_weights};
+pub use flow_matching::{FlowMatching, Rows, conditions};
+pub use objective::{Batch, Objective};
+pub use optimiser::{Method, Optimiser};
+pub use schedule::{Progress, Record, Settings};
+pub use training::{Monitor, Outcome, Training};
+
+/// Why training stopped early.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The loss or the weights overflowed.
+    #[error(
+        "the loss is not finite at step {step}, most likely because train.rate ({rate}) is too high. The checkpoint of step {saved} is kept"
+    )]
+    NotFinite {
+        /// The step at which it was noticed.
+        step: u64,
+        /// The peak learning rate.
+        rate: f32,
+        /// The step of the last good checkpoint.
+        saved: u64,
+    },
+    /// A checkpoint could not be read or written.
+    #[error(transparent)]
+    File(#[from] tiltflow_data::Error),
+}

@@ -1,0 +1,27 @@
+//! What the loop trains: a batch in, a loss out.
+
+use std::ops::Range;
+
+use burn::tensor::Tensor;
+use tiltflow_kernels::Stream;
+use tiltflow_model::Parameter;
+
+/// A batch, described by its randomness. Example k depends only on `stream.child(k)`, however the batch is split.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// The batch's own stream.
+    pub stream: Stream,
+    /// The number of examples.
+    pub size: usize,
+    /// Whether they come from the held-out rows.
+    pub held_out: bool,
+}
+
+/// A loss on some weights.
+pub trait Objective: Sync {
+    /// The weights that it takes.
+    fn parameters(&self) -> Vec<Parameter>;
+
+    /// The loss summed over one part of a batch, `[1, 1]`.
+    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2>;
+}

@@ -1,0 +1,125 @@
+//! How fast to learn, when to validate and when to stop.
+
+use serde::{Deserialize, Serialize};
+use tiltflow_kernels::Rates;
+
+use crate::Method;
+
+const WARM_UP: f64 = 50.0;
+/// The share of the steps so far that the average of the weights remembers.
+const MEMORY: f32 = 0.05;
+/// With no limit set, training has stalled when its second half gained less than this share of the loss.
+const WORTHWHILE: f32 = 0.002;
+const LEAST_STEPS: u64 = 400;
+
+/// Everything that decides a run besides its objective.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// Seeds the initial weights and every batch.
+    pub seed: u64,
+    /// Examples in a step.
+    pub batch: usize,
+    /// The optimiser of the hidden matrices.
+    pub method: Method,
+    /// The peak learning rate.
+    pub rate: f32,
+    /// The weight decay.
+    pub decay: f32,
+    /// Stop after exactly this many steps.
+    pub steps: Option<u64>,
+    /// Stop when [`Progress::seconds`] reaches this.
+    pub seconds: Option<f64>,
+}
+
+/// One line of the loss log. Losses are means over examples.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// Steps taken.
+    pub step: u64,
+    /// Seconds spent.
+    pub seconds: f64,
+    /// The training loss since the record before.
+    pub train: f32,
+    /// The loss of the averaged weights on the held-out rows.
+    pub validation: f32,
+}
+
+/// Where a run stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Steps taken.
+    pub step: u64,
+    /// Seconds spent, over every command that has worked on the run.
+    pub seconds: f64,
+    /// Every validation so far.
+    pub log: Vec<Record>,
+    /// The step at which the validation loss stopped improving. The rate then falls to zero over a quarter as many more.
+    pub stalled_at: Option<u64>,
+}
+
+impl Progress {
+    /// The record whose weights are kept.
+    pub fn best(&self) -> Option<Record> {
+        self.best_by(self.step)
+    }
+
+    fn best_by(&self, step: u64) -> Option<Record> {
+        self.log
+            .iter()
+            .copied()
+            .filter(|record| record.step <= step)
+            .min_by(|a, b| a.validation.total_cmp(&b.validation))
+    }
+
+    pub(crate) fn steps_since_record(&self) -> u64 {
+        self.step - self.log.last().map_or(0, |record| record.step)
+    }
+
+    /// Validation follows the steps, never the clock, so that a resumed run repeats it.
+    pub(crate) fn validation_is_due(&self) -> bool {
+        self.steps_since_record() >= (self.step / 20).clamp(20, 2000)
+    }
+}
+
+impl Settings {
+    /// The share of the run that is done, if its end is known.
+    pub fn done(&self, progress: &Progress) -> Option<f64> {
+        let by_stall = self.stalled_at(progress).map(|stalled| progress.step as f64 / (stalled + stalled / 4) as f64);
+        self.by_limits(progress).into_iter().chain(by_stall).reduce(f64::max)
+    }
+
+    /// Whether the run has reached its end.
+    pub fn is_finished(&self, progress: &Progress) -> bool {
+        self.done(progress).is_some_and(|done| done >= 1.0)
+    }
+
+    fn by_limits(&self, progress: &Progress) -> Option<f64> {
+        let by_steps = self.steps.map(|steps| progress.step as f64 / steps as f64);
+        by_steps.into_iter().chain(self.seconds.map(|seconds| progress.seconds / seconds.max(1e-9))).reduce(f64::max)
+    }
+
+    fn stalled_at(&self, progress: &Progress) -> Option<u64> {
+        progress.stalled_at.filter(|_| self.steps.is_none())
+    }
+
+    /// A run with `steps` takes them all. One with a time limit stops early only if it gains nothing at all.
+    pub(crate) fn has_stalled(&self, progress: &Progress) -> bool {
+        let worthwhile = if self.seconds.is_some() { 0.0 } else { WORTHWHILE };
+        let (now, halfway) = (progress.best(), progress.best_by(progress.step / 2));
+        let has_gained =
+            now.zip(halfway).is_none_or(|(now, halfway)| now.validation < halfway.validation * (1.0 - worthwhile));
+        self.steps.is_none() && progress.step >= LEAST_STEPS && !has_gained
+    }
+
+    /// The rate warms up, then falls linearly to zero at the run's end.
+    pub(crate) fn rates(&self, progress: &Progress) -> Rates {
+        let step = progress.step + 1;
+        let cooled =
+            self.stalled_at(progress).map_or(0.0, |stalled| (progress.step - stalled) as f64 / (stalled / 4) as f64);
+        let share = (step as f64 / WARM_UP).min(1.0)
+            * (1.0 - self.by_limits(progress).unwrap_or(0.0)).max(0.0)
+            * (1.0 - cooled);
+        let averaging = 1.0 / (1.0 + MEMORY * progress.step as f32);
+        Rates { rate: self.rate * share as f32, decay: self.decay, averaging, step, scale: 1.0 / self.batch as f32 }
+    }
+}

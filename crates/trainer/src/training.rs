@@ -1,0 +1,212 @@
+//! The loop: step, validate, keep the best weights, save.
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use burn::tensor::Tensor;
+use tiltflow_kernels::{Engine, Purpose, Slots, Stream, download, upload};
+use tiltflow_model::initial_weights;
+
+use crate::{
+    Batch, Error, Objective, Optimiser, Progress, Record, Settings,
+    checkpoint::{Incoming, Outgoing},
+    save_weights,
+};
+
+const VALIDATION_DRAWS: usize = 8192;
+/// Between steps the loss is read this often, which also keeps a GPU's queue short.
+const POLL: (Duration, u64) = (Duration::from_millis(200), 100);
+/// Checkpoints are this far apart, or further if writing them would take over 2% of the time.
+const SAVE: (Duration, u32) = (Duration::from_secs(2), 50);
+
+/// Watches a run.
+pub trait Monitor: Send {
+    /// Called a few times a second, with the recent training loss.
+    fn report(&mut self, progress: &Progress, loss: f32);
+
+    /// Called after each checkpoint.
+    fn saved(&mut self, progress: &Progress) -> tiltflow_data::Result<()>;
+
+    /// Asked before each step. If true, the run saves and stops.
+    fn should_stop(&mut self) -> bool;
+}
+
+/// How a call to [`Training::run`] ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The schedule is complete.
+    Finished,
+    /// The monitor asked to stop. The run can be resumed.
+    Interrupted,
+}
+
+/// A run in progress.
+pub struct Training<'a> {
+    engine: &'a Engine,
+    objective: &'a dyn Objective,
+    settings: Settings,
+    checkpoint: PathBuf,
+    weights: PathBuf,
+    optimiser: Optimiser,
+    best: Vec<Tensor<2>>,
+    /// The training loss summed since the last record, on the device.
+    loss: Tensor<2>,
+    progress: Progress,
+    saved_step: u64,
+}
+
+impl<'a> Training<'a> {
+    /// Carries on from `checkpoint` if that file exists, and otherwise starts afresh. The best weights go to `weights`.
+    pub fn open(
+        engine: &'a Engine,
+        objective: &'a dyn Objective,
+        settings: Settings,
+        checkpoint: &Path,
+        weights: &Path,
+    ) -> Result<Self, Error> {
+        let (parameters, device) = (objective.parameters(), engine.device());
+        let mut best = initial_weights(&parameters, settings.seed, device);
+        let mut optimiser = Optimiser::new(parameters.clone(), best.clone(), settings.method);
+        let (mut progress, mut loss) = (Progress::default(), 0.0);
+        if checkpoint.exists() {
+            let file = Incoming::open(checkpoint)?;
+            (progress, loss) = serde_json::from_str(&file.note()?).map_err(|cause| file.damaged(cause))?;
+            let take = |prefix| file.take(prefix, &parameters, device);
+            let saved = take("weight.")?
+                .into_iter()
+                .zip(take("average.")?)
+                .zip(take("first.")?.into_iter().zip(take("second.")?));
+            optimiser.slots =
+                saved.map(|((weight, average), (first, second))| Slots { weight, average, first, second }).collect();
+            best = take("best.")?;
+        }
+        let (loss, saved_step) = (upload(vec![loss], 1, device), progress.step);
+        Ok(Self {
+            engine,
+            objective,
+            settings,
+            checkpoint: checkpoint.into(),
+            weights: weights.into(),
+            optimiser,
+            best,
+            loss,
+            progress,
+            saved_step,
+        })
+    }
+
+    /// Where the run stands.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// Trains to the end of the schedule. The time since `started` counts as spent.
+    pub fn run(&mut self, started: Instant, monitor: &mut dyn Monitor) -> Result<Outcome, Error> {
+        self.engine.install(|| self.run_on_engine(started, monitor))
+    }
+
+    fn run_on_engine(&mut self, started: Instant, monitor: &mut dyn Monitor) -> Result<Outcome, Error> {
+        let (spent, first_step) = (self.progress.seconds, self.progress.step);
+        let was_finished = first_step > 0 && self.settings.is_finished(&self.progress);
+        let (mut polled, mut saved) = (Instant::now(), Instant::now());
+        let mut save_time = self.save(monitor)?;
+        let mut closing_time = Duration::ZERO;
+        loop {
+            // Leave room for the last validation and checkpoint.
+            self.progress.seconds = spent + (started.elapsed() + save_time + closing_time).as_secs_f64();
+            if was_finished || (self.progress.step > 0 && self.settings.is_finished(&self.progress)) {
+                if self.progress.steps_since_record() > 0 {
+                    self.validate()?;
+                }
+                return self.save(monitor).map(|_| Outcome::Finished);
+            }
+            if monitor.should_stop() {
+                return self.save(monitor).map(|_| Outcome::Interrupted);
+            }
+            self.step();
+            if polled.elapsed() >= POLL.0 || self.progress.step.is_multiple_of(POLL.1) {
+                monitor.report(&self.progress, self.mean_loss()?);
+                polled = Instant::now();
+            }
+            if self.progress.validation_is_due() {
+                let start = Instant::now();
+                self.validate()?;
+                closing_time = start.elapsed();
+            }
+            if saved.elapsed() >= SAVE.0.max(save_time * SAVE.1) {
+                save_time = self.save(monitor)?;
+                saved = Instant::now();
+            }
+        }
+    }
+
+    fn step(&mut self) {
+        let stream = Stream::new(self.settings.seed, Purpose::Training).child(self.progress.step);
+        let batch = Batch { stream, size: self.settings.batch, held_out: false };
+        let loss = self.optimiser.step(self.engine, self.objective, &batch, self.settings.rates(&self.progress));
+        self.loss = self.loss.clone() + loss;
+        self.progress.step += 1;
+    }
+
+    fn finite(&self, loss: f32) -> Result<f32, Error> {
+        loss.is_finite().then_some(loss).ok_or_else(|| self.overflow())
+    }
+
+    fn overflow(&self) -> Error {
+        Error::NotFinite { step: self.progress.step, rate: self.settings.rate, saved: self.saved_step }
+    }
+
+    fn mean_loss(&self) -> Result<f32, Error> {
+        self.finite(
+            download(self.loss.clone())[0] / (self.progress.steps_since_record() as f32 * self.settings.batch as f32),
+        )
+    }
+
+    /// The draws are the same each time, so the losses differ only through the weights.
+    fn validate(&mut self) -> Result<(), Error> {
+        let batch = Batch {
+            stream: Stream::new(self.settings.seed, Purpose::Validation),
+            size: VALIDATION_DRAWS,
+            held_out: true,
+        };
+        let (average, chunk) = (self.optimiser.average(), self.engine.chunk_rows());
+        let parts = (0..batch.size).step_by(chunk).map(|start| start..batch.size.min(start + chunk)).collect();
+        let sums = self.engine.map(parts, |part| download(self.objective.loss(average.clone(), &batch, part))[0]);
+        let validation = self.finite(sums.iter().sum::<f32>() / batch.size as f32)?;
+        if self.progress.best().is_none_or(|best| validation < best.validation) {
+            self.best = average;
+        }
+        let record =
+            Record { step: self.progress.step, seconds: self.progress.seconds, train: self.mean_loss()?, validation };
+        self.progress.log.push(record);
+        self.loss = self.loss.zeros_like();
+        if self.progress.stalled_at.is_none() && self.settings.has_stalled(&self.progress) {
+            self.progress.stalled_at = Some(self.progress.step);
+        }
+        Ok(())
+    }
+
+    /// Returns how long it took.
+    fn save(&mut self, monitor: &mut dyn Monitor) -> Result<Duration, Error> {
+        let (start, mut file) = (Instant::now(), Outgoing::default());
+        let Optimiser { parameters, slots, .. } = &self.optimiser;
+        file.add("weight.", parameters, slots.iter().map(|slots| &slots.weight));
+        file.add("average.", parameters, slots.iter().map(|slots| &slots.average));
+        file.add("first.", parameters, slots.iter().map(|slots| &slots.first));
+        file.add("second.", parameters, slots.iter().map(|slots| &slots.second));
+        file.add("best.", parameters, &self.best);
+        let loss = self.finite(download(self.loss.clone())[0])?;
+        if !file.is_finite() {
+            return Err(self.overflow());
+        }
+        file.save(&self.checkpoint, Some(serde_json::to_string(&(&self.progress, loss)).expect("plain numbers")))?;
+        self.saved_step = self.progress.step;
+        if !self.progress.log.is_empty() {
+            save_weights(&self.weights, parameters, &self.best)?;
+        }
+        monitor.saved(&self.progress)?;
+        Ok(start.elapsed())
+    }
+}
