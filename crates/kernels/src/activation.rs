@@ -78,12 +78,8 @@ impl Activation {
                 let mut dx = vec![0.0; x.rows() * width];
                 vectorised!(for ((x, dy), dx) in rows.zip(dy.chunks_exact(half)).zip(dx.chunks_exact_mut(width)) {
                     let ((a, b), (da, db)) = (x.split_at(half), dx.split_at_mut(half));
-                    for ((((da, db), &a), b), dy) in da.iter_mut().zip(db).zip(a).zip(b).zip(dy) {
-                        let s = sigmoid(a);
-                        *da = dy * b * s * (1.0 + a * (1.0 - s));
-                        *db = dy * a * s;
-                    }
-                });
+                    gate_backward(a, b, dy, da, db);
+});
                 dy = dx;
             }
         }
@@ -94,4 +90,15 @@ impl Activation {
 #[inline(always)]
 fn inverse_rms(x: &[f32]) -> f32 {
     1.0 / (dot(x, x) / x.len() as f32 + EPSILON).sqrt()
+}
+
+/// As arguments the slices are known not to overlap, without which the loop is not vectorised.
+#[inline(always)]
+fn gate_backward(a: &[f32], b: &[f32], dy: &[f32], da: &mut [f32], db: &mut [f32]) {
+    let (b, dy, da, db) = (&b[..a.len()], &dy[..a.len()], &mut da[..a.len()], &mut db[..a.len()]);
+    for (k, &a) in a.iter().enumerate() {
+        let s = sigmoid(a);
+        da[k] = dy[k] * b[k] * s * (1.0 + a * (1.0 - s));
+        db[k] = dy[k] * a * s;
+    }
 }

@@ -5,7 +5,7 @@ use burn::tensor::Tensor;
 use crate::{
     Activation,
     fused::{Kernel, apply, on_cpu},
-    matrix::{Matrix, product},
+    matrix::{Matrix, product, product_with_transpose},
     simd::{add_to, vectorised},
 };
 
@@ -64,7 +64,7 @@ impl Kernel for Dense {
         dy: Matrix,
         wanted: &[bool],
     ) -> Vec<Option<Matrix>> {
-        let dx = wanted[0].then(|| self.0.backward(&x, product(1.0, dy.view(), w.view().t(), None)));
+        let dx = wanted[0].then(|| self.0.backward(&x, product_with_transpose(&dy, &w)));
         let dw = wanted[1].then(|| Matrix::new(product(1.0, activated.view().t(), dy.view(), None), w.rows()));
         let addends = (addend_rows.iter().zip(&wanted[2..]))
             .map(|(&rows, wanted)| wanted.then(|| if rows == dy.rows() { dy.clone() } else { column_sums(&dy) }));

@@ -15,6 +15,7 @@ mod optimiser;
 mod random;
 mod simd;
 mod transfer;
+mod transpose;
 
 pub use activation::Activation;
 pub use blocks::{Layout, block_softmax};

@@ -6,6 +6,8 @@ use burn::{
     tensor::{Tensor, TensorData},
 };
 
+use crate::transpose::transpose;
+
 /// A contiguous matrix that shares its memory with the tensor it came from.
 #[derive(Clone, Debug)]
 pub(crate) struct Matrix(Primitive);
@@ -82,6 +84,12 @@ impl<'a> View<'a> {
         self.strides.reverse();
         self
     }
+}
+
+/// a·bᵀ, row-major. Whichever side has fewer values to move is transposed.
+pub(crate) fn product_with_transpose(a: &Matrix, b: &Matrix) -> Vec<f32> {
+    let flipped = |x: &Matrix, y: &Matrix| product(1.0, x.view(), View::new(&transpose(y.values(), y.rows()), y.columns()), None);
+    if b.values().len() <= a.values().len() + a.rows() * b.rows() { flipped(a, b) } else { transpose(&flipped(b, a), b.rows()) }
 }
 
 /// keep·c + scale·a·b, row-major, where `start` is (keep, c).

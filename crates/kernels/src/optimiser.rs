@@ -4,7 +4,7 @@ use burn::tensor::Tensor;
 
 use crate::{
     fused::on_cpu,
-    matrix::{Matrix, product},
+    matrix::{Matrix, product, product_with_transpose},
     simd::{add_to, dot, vectorised},
 };
 
@@ -136,7 +136,7 @@ fn gram(x: &Tensor<2>) -> Tensor<2> {
         return x.clone().matmul(x.clone().transpose());
     }
     let x = Matrix::from(x.clone());
-    Matrix::new(product(1.0, x.view(), x.view().t(), None), x.rows()).into()
+    Matrix::new(product_with_transpose(&x, &x), x.rows()).into()
 }
 
 /// keep·c + scale·a·b.

@@ -3,13 +3,19 @@
 /// Runs the body with the widest vectors this CPU has. All that it calls must be inlined into it.
 macro_rules! vectorised {
     ($body:expr) => {
-        pulp::Arch::new().dispatch(
+        crate::simd::dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
 pub(crate) use vectorised;
+
+/// The bound makes the closure `FnOnce` alone. Any other kind is called through a shim that may not be inlined.
+#[inline(always)]
+pub(crate) fn dispatch<T>(body: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(body)
+}
 
 /// eˣ to a few units in the last place, saturating beyond ±80 so that no subnormal slows a later product.
 #[inline(always)]

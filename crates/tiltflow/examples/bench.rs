@@ -1,0 +1,105 @@
+//! Times one piece of work for `scripts/bench.py`: `bench WORK INPUTS WIDTH DEPTH THREADS`.
+
+use std::{ops::Range, time::Instant};
+
+use anyhow::{Context, Result, bail};
+use burn::tensor::Tensor;
+use tiltflow_kernels::{Activation, DeviceChoice, Engine, Purpose, Rates, Stream, dense, download, upload};
+use tiltflow_model::{Conditions, Examples, Field, Flow, Given, Parameter, Slot, initial_weights, path::time_at};
+use tiltflow_sampler::{Sampler, Solver};
+use tiltflow_trainer::{Batch, Method, Objective, Optimiser};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const CLASSES: usize = 10;
+const TRAINING_ROWS: usize = 256;
+const ROWS: usize = 1024;
+const SOLVER_STEPS: usize = 8;
+
+/// Flow matching on one fixed batch of rows, with fresh times and noise.
+struct Fixed {
+    flow: Flow,
+    x1: Vec<f32>,
+}
+
+fn classes(rows: Range<usize>) -> Given {
+    rows.map(|row| [(row % CLASSES) as f32]).collect()
+}
+
+impl Objective for Fixed {
+    fn parameters(&self) -> Vec<Parameter> {
+        self.flow.network.parameters()
+    }
+
+    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2> {
+        let mut noise: Vec<Stream> = part.clone().map(|row| batch.stream.child(row as u64)).collect();
+        let times = noise.iter_mut().map(|stream| time_at(stream.uniform())).collect();
+        let x1 = self.x1[part.start * self.flow.reals..part.end * self.flow.reals].to_vec();
+        self.flow.with(weights).loss(Examples { x1, times, given: classes(part), noise })
+    }
+}
+
+/// The median milliseconds of two seconds' runs, after a warm-up.
+fn time(mut work: impl FnMut()) -> f64 {
+    (0..3).for_each(|_| work());
+    let (start, mut times) = (Instant::now(), Vec::new());
+    while times.len() < 5 || start.elapsed().as_secs() < 2 {
+        let began = Instant::now();
+        work();
+        times.push(began.elapsed().as_secs_f64() * 1e3);
+    }
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+fn main() -> Result<()> {
+    let work = std::env::args().nth(1).context("usage: bench WORK INPUTS WIDTH DEPTH THREADS")?;
+    let sizes: Vec<usize> = std::env::args().skip(2).map(|size| size.parse()).collect::<Result<_, _>>()?;
+    let [inputs, width, depth, threads] = sizes[..] else { bail!("expected four sizes") };
+    let engine = Engine::new(DeviceChoice::Cpu, Some(threads))?;
+    let (device, root) = (engine.device(), Stream::new(0, Purpose::Sample));
+    let normal = |rows: usize, columns: usize| upload(root.clone().normals(rows * columns).collect(), rows, device);
+
+    let flow = Flow::new(inputs, Vec::new(), Conditions(vec![Slot::Category(CLASSES)]), width, depth);
+    // No weight starts at zero, or parts of the backward pass would be products of zeros.
+    let parameters: Vec<_> = flow.network.parameters().into_iter().map(|p| Parameter { spread: p.spread.max(0.01), ..p }).collect();
+    let weights = || initial_weights(&parameters, 0, device);
+    let chunks = || (0..ROWS).step_by(engine.chunk_rows()).map(|start| start..ROWS.min(start + engine.chunk_rows())).collect::<Vec<_>>();
+
+    let milliseconds = engine.install(|| match work.as_str() {
+        "train" => {
+            let objective = Fixed { flow: flow.clone(), x1: download(normal(TRAINING_ROWS, inputs)) };
+            let (mut optimiser, mut step) = (Optimiser::new(parameters.clone(), weights(), Method::Adamw), 0);
+            Ok(time(|| {
+                step += 1;
+                let batch = Batch { stream: root.child(step), size: TRAINING_ROWS, held_out: false };
+                let rates = Rates { rate: 1e-4, decay: 0.01, averaging: 0.01, step, scale: 1.0 / TRAINING_ROWS as f32 };
+                optimiser.step(&engine, &objective, &batch, rates);
+            }))
+        }
+        "sample" => {
+            let (field, sampler) = (flow.with(weights()), Sampler { solver: Solver::Euler, steps: Some(SOLVER_STEPS), ..Sampler::default() });
+            let draw = |rows: Range<usize>| {
+                let mut streams: Vec<Stream> = rows.clone().map(|row| root.child(row as u64)).collect();
+                sampler.draw(&field, &classes(rows), &mut streams).expect("finite samples")
+            };
+            Ok(time(|| drop(engine.map(chunks(), draw))))
+        }
+        "gradient" => {
+            let (field, x) = (flow.with(weights()), normal(ROWS, inputs));
+            let pull_back = |rows: Range<usize>| {
+                let x = x.clone().narrow(0, rows.start, rows.len());
+                field.pull_back(x.clone(), &0.5.into(), &field.embed(&classes(rows)), x)
+            };
+            Ok(time(|| drop(engine.map(chunks(), pull_back))))
+        }
+        "product" => {
+            let (a, b) = (normal(width / threads, width), normal(width, width));
+            Ok(time(|| drop(engine.map(vec![(); threads], |()| dense(Activation::Identity, a.clone(), &b, [])))))
+        }
+        _ => bail!("the work is train, sample, gradient or product"),
+    })?;
+    println!("{}", serde_json::json!({"milliseconds": milliseconds, "parameters": flow.network.parameter_count()}));
+    Ok(())
+}
