@@ -4,7 +4,7 @@ use burn::tensor::{Tensor, activation::silu};
 
 use crate::{
     matrix::Matrix,
-    simd::{dot, sigmoid, vectorised},
+    simd::{dot, sigmoid, update, vectorised},
 };
 
 const EPSILON: f32 = 1e-6;
@@ -40,9 +40,7 @@ impl Activation {
                 let mut y = vec![0.0; x.rows() * width];
                 vectorised!(for (x, y) in rows.zip(y.chunks_exact_mut(width)) {
                     let scale = inverse_rms(x);
-                    for (y, x) in y.iter_mut().zip(x) {
-                        *y = x * scale;
-                    }
+                    update([x], [y], |[x], _| [x * scale]);
                 });
                 y
             }
@@ -51,9 +49,12 @@ impl Activation {
                 let mut y = vec![0.0; x.rows() * half];
                 vectorised!(for (x, y) in rows.zip(y.chunks_exact_mut(half)) {
                     let (a, b) = x.split_at(half);
-                    for ((y, &a), b) in y.iter_mut().zip(a).zip(b) {
-                        *y = a * sigmoid(a) * b;
-                    }
+                    update(
+                        [a, b],
+                        [y],
+                        #[inline(always)]
+                        |[a, b], _| [a * sigmoid(a) * b],
+                    );
                 });
                 y
             }
@@ -69,17 +70,23 @@ impl Activation {
             Self::Norm => vectorised!(for (x, dy) in rows.zip(dy.chunks_exact_mut(width)) {
                 let scale = inverse_rms(x);
                 let along = dot(x, dy) * scale * scale / width as f32;
-                for (dy, x) in dy.iter_mut().zip(x) {
-                    *dy = scale * (*dy - along * x);
-                }
+                update([x], [dy], |[x], [dy]| [scale * (dy - along * x)]);
             }),
             Self::Gate => {
                 let half = width / 2;
                 let mut dx = vec![0.0; x.rows() * width];
                 vectorised!(for ((x, dy), dx) in rows.zip(dy.chunks_exact(half)).zip(dx.chunks_exact_mut(width)) {
                     let ((a, b), (da, db)) = (x.split_at(half), dx.split_at_mut(half));
-                    gate_backward(a, b, dy, da, db);
-});
+                    update(
+                        [a, b, dy],
+                        [da, db],
+                        #[inline(always)]
+                        |[a, b, dy], _| {
+                            let s = sigmoid(a);
+                            [dy * b * s * (1.0 + a * (1.0 - s)), dy * a * s]
+                        },
+                    );
+                });
                 dy = dx;
             }
         }
@@ -90,15 +97,4 @@ impl Activation {
 #[inline(always)]
 fn inverse_rms(x: &[f32]) -> f32 {
     1.0 / (dot(x, x) / x.len() as f32 + EPSILON).sqrt()
-}
-
-/// As arguments the slices are known not to overlap, without which the loop is not vectorised.
-#[inline(always)]
-fn gate_backward(a: &[f32], b: &[f32], dy: &[f32], da: &mut [f32], db: &mut [f32]) {
-    let (b, dy, da, db) = (&b[..a.len()], &dy[..a.len()], &mut da[..a.len()], &mut db[..a.len()]);
-    for (k, &a) in a.iter().enumerate() {
-        let s = sigmoid(a);
-        da[k] = dy[k] * b[k] * s * (1.0 + a * (1.0 - s));
-        db[k] = dy[k] * a * s;
-    }
 }

@@ -47,14 +47,16 @@ impl Kernel for Dense {
             "an addend has another shape"
         );
         let activated = self.0.forward(&x);
-        let mut y = Vec::with_capacity(rows * width);
-        let mut addend_rows: Vec<_> = addends.iter().map(|a| a.values().chunks_exact(width).cycle()).collect();
-        vectorised!(for start in (0..rows * width).step_by(width) {
-            for row in addend_rows.iter_mut().filter_map(Iterator::next) {
-                if y.len() == start { y.extend_from_slice(row) } else { add_to(&mut y[start..], row) }
-            }
+        let start = addends.split_first().map(|(first, others)| {
+            let mut y = first.values().repeat(rows / first.rows());
+            vectorised!(for addend in others {
+                for y in y.chunks_exact_mut(addend.values().len()) {
+                    add_to(y, addend.values());
+                }
+            });
+            (1.0, y)
         });
-        let y = product(1.0, activated.view(), w.view(), (!addends.is_empty()).then_some((1.0, y)));
+        let y = product(1.0, activated.view(), w.view(), start);
         (Matrix::new(y, rows), Saved { x, activated, w, addend_rows: addends.iter().map(Matrix::rows).collect() })
     }
 

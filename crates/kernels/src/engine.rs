@@ -105,6 +105,11 @@ impl Engine {
         if self.is_gpu { 8192 } else { 256 }
     }
 
+    /// A rough rate of work in FLOP/s, for sizing a network to a time limit. It is assumed, not measured.
+    pub fn nominal_speed(&self) -> f64 {
+        if self.is_gpu { 2e12 } else { 1e11 * self.lanes().min(8) as f64 }
+    }
+
     /// Runs `work` on the engine's threads. A loop inside it saves a hand-over at each [`Engine::map`].
     pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.pool.install(work)

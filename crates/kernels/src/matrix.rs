@@ -88,8 +88,13 @@ impl<'a> View<'a> {
 
 /// a·bᵀ, row-major. Whichever side has fewer values to move is transposed.
 pub(crate) fn product_with_transpose(a: &Matrix, b: &Matrix) -> Vec<f32> {
-    let flipped = |x: &Matrix, y: &Matrix| product(1.0, x.view(), View::new(&transpose(y.values(), y.rows()), y.columns()), None);
-    if b.values().len() <= a.values().len() + a.rows() * b.rows() { flipped(a, b) } else { transpose(&flipped(b, a), b.rows()) }
+    let flipped =
+        |x: &Matrix, y: &Matrix| product(1.0, x.view(), View::new(&transpose(y.values(), y.rows()), y.columns()), None);
+    if b.values().len() <= a.values().len() + a.rows() * b.rows() {
+        flipped(a, b)
+    } else {
+        transpose(&flipped(b, a), b.rows())
+    }
 }
 
 /// keep·c + scale·a·b, row-major, where `start` is (keep, c).

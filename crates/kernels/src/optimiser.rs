@@ -11,8 +11,9 @@ use crate::{
 const ADAM_BETAS: (f32, f32) = (0.9, 0.99);
 const ADAM_EPSILON: f32 = 1e-8;
 const MUON_BETA: f32 = 0.95;
-/// The quintic iteration of Jordan et al. 2024, which drives singular values towards 1.
-const NEWTON_SCHULZ: [[f32; 3]; 5] = [[3.4445, -4.775, 2.0315]; 5];
+/// Quintics, each the closest to 1 on the range that the one before leaves (Amsel et al. 2025).
+/// Together they take any singular value from 0.01 to 1 into 0.7 to 1.3, which is all that Muon needs.
+const NEWTON_SCHULZ: [[f32; 3]; 3] = [[7.2182, -19.547, 13.7314], [3.9325, -3.3997, 0.7723], [2.6863, -1.9814, 0.4463]];
 /// Keeps the moments of unused weights from decaying into subnormals, which are slow.
 const TINY: f32 = 1e-15;
 

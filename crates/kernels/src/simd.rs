@@ -55,11 +55,60 @@ pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
     (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]) + rest
 }
 
+/// Sets each place of `outputs` to `f` of the inputs and the outputs there. All slices are as long as the first output.
+///
+/// It works on copies of 16 values. The compiler's own loops take 64, and leave a narrow network's rows to scalar code.
+#[inline(always)]
+pub(crate) fn update<const I: usize, const O: usize>(
+    inputs: [&[f32]; I],
+    mut outputs: [&mut [f32]; O],
+    f: impl Fn([f32; I], [f32; O]) -> [f32; O],
+) {
+    let length = outputs[0].len();
+    for start in (0..length / 16).map(|chunk| chunk * 16) {
+        update_lanes::<I, O, 16>(start, &inputs, &mut outputs, &f);
+    }
+    for start in length / 16 * 16..length {
+        update_lanes::<I, O, 1>(start, &inputs, &mut outputs, &f);
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "iterators and array maps are not always inlined")]
+fn update_lanes<const I: usize, const O: usize, const L: usize>(
+    start: usize,
+    inputs: &[&[f32]; I],
+    outputs: &mut [&mut [f32]; O],
+    f: &impl Fn([f32; I], [f32; O]) -> [f32; O],
+) {
+    let (mut xs, mut ys) = ([[0.0; L]; I], [[0.0; L]; O]);
+    for i in 0..I {
+        xs[i].copy_from_slice(&inputs[i][start..start + L]);
+    }
+    for o in 0..O {
+        ys[o].copy_from_slice(&outputs[o][start..start + L]);
+    }
+    for lane in 0..L {
+        let (mut x, mut y) = ([0.0; I], [0.0; O]);
+        for i in 0..I {
+            x[i] = xs[i][lane];
+        }
+        for o in 0..O {
+            y[o] = ys[o][lane];
+        }
+        y = f(x, y);
+        for o in 0..O {
+            ys[o][lane] = y[o];
+        }
+    }
+    for o in 0..O {
+        outputs[o][start..start + L].copy_from_slice(&ys[o]);
+    }
+}
+
 #[inline(always)]
 pub(crate) fn add_to(sum: &mut [f32], term: &[f32]) {
-    for (sum, term) in sum.iter_mut().zip(term) {
-        *sum += term;
-    }
+    update([term], [sum], |[term], [sum]| [sum + term]);
 }
 
 #[cfg(test)]

@@ -1,10 +1,12 @@
 //! Moving matrices between the host and a device.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::cell::Cell;
 
 use burn::tensor::{Device, Tensor, TensorData};
 
-static READ_BACKS: AtomicU64 = AtomicU64::new(0);
+thread_local! {
+    static READ_BACKS: Cell<u64> = const { Cell::new(0) };
+}
 
 /// Puts row-major `values` on `device`, as a matrix of `rows` rows.
 pub fn upload(values: Vec<f32>, rows: usize, device: &Device) -> Tensor<2> {
@@ -14,11 +16,11 @@ pub fn upload(values: Vec<f32>, rows: usize, device: &Device) -> Tensor<2> {
 
 /// Reads a matrix back, row-major. On a GPU this waits for all queued work.
 pub fn download(matrix: Tensor<2>) -> Vec<f32> {
-    READ_BACKS.fetch_add(1, Ordering::Relaxed);
+    READ_BACKS.set(READ_BACKS.get() + 1);
     matrix.try_into_vec_as().expect("the device holds a float matrix")
 }
 
-/// How often this process has called [`download`], which is the only way that tiltflow reads a tensor.
+/// How often this thread has called [`download`], which is the only way that tiltflow reads a tensor.
 pub fn read_backs() -> u64 {
-    READ_BACKS.load(Ordering::Relaxed)
+    READ_BACKS.get()
 }

@@ -52,9 +52,11 @@ mod avx {
             let pairs = |x, y| (_mm256_unpacklo_ps(x, y), _mm256_unpackhi_ps(x, y));
             let ((ab0, ab1), (cd0, cd1), (ef0, ef1), (gh0, gh1)) = (pairs(a, b), pairs(c, d), pairs(e, f), pairs(g, h));
             let quads = |x, y| (_mm256_shuffle_ps::<0x44>(x, y), _mm256_shuffle_ps::<0xee>(x, y));
-            let ((p0, p1), (p2, p3), (q0, q1), (q2, q3)) = (quads(ab0, cd0), quads(ab1, cd1), quads(ef0, gh0), quads(ef1, gh1));
+            let ((p0, p1), (p2, p3), (q0, q1), (q2, q3)) =
+                (quads(ab0, cd0), quads(ab1, cd1), quads(ef0, gh0), quads(ef1, gh1));
             let halves = |x, y| (_mm256_permute2f128_ps::<0x20>(x, y), _mm256_permute2f128_ps::<0x31>(x, y));
-            let ((r0, r4), (r1, r5), (r2, r6), (r3, r7)) = (halves(p0, q0), halves(p1, q1), halves(p2, q2), halves(p3, q3));
+            let ((r0, r4), (r1, r5), (r2, r6), (r3, r7)) =
+                (halves(p0, q0), halves(p1, q1), halves(p2, q2), halves(p3, q3));
             pulp::cast([r0, r1, r2, r3, r4, r5, r6, r7])
         })
     }

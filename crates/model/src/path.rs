@@ -11,7 +11,7 @@ fn log_ratio(t: f32) -> f32 {
     ((t + START) / (1.0 - t + END)).ln()
 }
 
-/// The clock on which training times are uniform and solver steps are even. It runs from 0 to 1.
+/// The clock on which solver steps are even. It runs from 0 to 1.
 pub fn progress(t: f32) -> f32 {
     (log_ratio(t) - log_ratio(0.0)) / (log_ratio(1.0) - log_ratio(0.0))
 }
@@ -23,6 +23,13 @@ pub fn time_at(progress: f32) -> f32 {
     }
     let ratio = (log_ratio(0.0) + progress * (log_ratio(1.0) - log_ratio(0.0))).exp();
     ((ratio * (1.0 + END) - START) / (1.0 + ratio)).clamp(0.0, 1.0)
+}
+
+/// The quantile function of the training times, whose progress has a Kumaraswamy(2.5, 1.75) distribution.
+///
+/// Times near the noise are rare because there the target is nearly the row itself, which invites memorising it.
+pub fn training_time(share: f32) -> f32 {
+    time_at((1.0 - (1.0 - share).max(0.0).powf(1.0 / 1.75)).powf(1.0 / 2.5))
 }
 
 /// The variance of x at time t when x₁ has variance `variance`.

@@ -63,9 +63,15 @@ fn main() -> Result<()> {
 
     let flow = Flow::new(inputs, Vec::new(), Conditions(vec![Slot::Category(CLASSES)]), width, depth);
     // No weight starts at zero, or parts of the backward pass would be products of zeros.
-    let parameters: Vec<_> = flow.network.parameters().into_iter().map(|p| Parameter { spread: p.spread.max(0.01), ..p }).collect();
+    let parameters: Vec<_> =
+        flow.network.parameters().into_iter().map(|p| Parameter { spread: p.spread.max(0.01), ..p }).collect();
     let weights = || initial_weights(&parameters, 0, device);
-    let chunks = || (0..ROWS).step_by(engine.chunk_rows()).map(|start| start..ROWS.min(start + engine.chunk_rows())).collect::<Vec<_>>();
+    let chunks = || {
+        (0..ROWS)
+            .step_by(engine.chunk_rows())
+            .map(|start| start..ROWS.min(start + engine.chunk_rows()))
+            .collect::<Vec<_>>()
+    };
 
     let milliseconds = engine.install(|| match work.as_str() {
         "train" => {
@@ -79,7 +85,10 @@ fn main() -> Result<()> {
             }))
         }
         "sample" => {
-            let (field, sampler) = (flow.with(weights()), Sampler { solver: Solver::Euler, steps: Some(SOLVER_STEPS), ..Sampler::default() });
+            let (field, sampler) = (
+                flow.with(weights()),
+                Sampler { solver: Solver::Euler, steps: Some(SOLVER_STEPS), ..Sampler::default() },
+            );
             let draw = |rows: Range<usize>| {
                 let mut streams: Vec<Stream> = rows.clone().map(|row| root.child(row as u64)).collect();
                 sampler.draw(&field, &classes(rows), &mut streams).expect("finite samples")

@@ -94,8 +94,7 @@ impl Config {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let value = match crate::output::extension(path).as_str() {
-            "toml" => toml::from_str(&read_text(path)?.replace("\r\n", "\n").replace('\r', "\n"))
-                .map_err(|cause| Error::in_file(path, cause.to_string().trim_end()))?,
+            "toml" => from_toml(&read_text(path)?).map_err(|cause| Error::in_file(path, cause.trim_end()))?,
             "json" => serde_json::from_str(&read_text(path)?).map_err(|cause| Error::in_file(path, cause))?,
             _ => {
                 return Err(Error::in_file(
@@ -129,10 +128,10 @@ impl Config {
             value.as_object_mut().map(|table| table.entry(*part).or_insert(Value::Null))
         });
         let place = place.ok_or_else(|| invalid("that key has no parts".into()))?;
-        let parsed = text.parse::<toml::Value>().ok().map(|value| serde_json::to_value(value).unwrap_or_default());
+        let parsed = text.parse::<toml::Value>().ok().map(to_json);
         *place = match parsed {
             _ if text == "none" => Value::Null,
-            Some(Value::Null) => return Err(invalid("the value is not finite".into())),
+
             Some(value) => value,
             None if place.is_array() => {
                 text.trim_matches(['[', ']']).split(',').map(str::trim).filter(|name| !name.is_empty()).collect()
@@ -168,6 +167,21 @@ impl Config {
         within("train.batch", train.batch, MAX_BATCH)?;
         within("model.width", model.width, MAX_WIDTH)?;
         within("model.depth", model.depth, MAX_DEPTH)
+    }
+}
+
+fn from_toml(text: &str) -> std::result::Result<Value, String> {
+    let table: toml::Table =
+        text.replace("\r\n", "\n").replace('\r', "\n").parse().map_err(|cause| format!("{cause}"))?;
+    Ok(to_json(table.into()))
+}
+
+/// JSON has no NaN or infinity. As text they are refused by name, where a null would pass for a default.
+fn to_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::Float(number) if !number.is_finite() => number.to_string().into(),
+        toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
+        other => serde_json::to_value(other).unwrap_or_default(),
     }
 }
 

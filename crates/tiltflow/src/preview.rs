@@ -31,7 +31,7 @@ pub(crate) fn draw(model: &Model, Rows { dataset, split }: Rows) -> Result<Pictu
         for &row in &rows {
             dataset.encoded.draw(row, &mut stream, &mut real);
         }
-        let made = model.draw(&rows.iter().cycle().take(PLOTTED).map(|&row| dataset.given(row)).collect())?;
+        let made = model.draw_all(&rows.iter().cycle().take(PLOTTED).map(|&row| dataset.given(row)).collect())?;
         let series = [("real", real), ("samples", made)]
             .map(|(label, x)| Series { label: label.into(), values: model.decode(&x, &columns) });
         return Ok(plot::pairs(
@@ -56,17 +56,17 @@ pub(crate) fn draw(model: &Model, Rows { dataset, split }: Rows) -> Result<Pictu
         }
         _ => rows.extend(split.train.iter().cycle().take(64)),
     }
-    let made = model.draw(&rows.into_iter().map(|&row| dataset.given(row)).collect())?;
+    let made = model.draw_all(&rows.into_iter().map(|&row| dataset.given(row)).collect())?;
     Ok(images.sheet(&model.decode(&made, &codec.generated), &labels))
 }
 
 impl Model<'_> {
     /// A plain conditional sample for each row, in model units.
-    pub(crate) fn draw(&self, given: &Given) -> Result<Vec<f32>> {
+    pub(crate) fn draw_all(&self, given: &Given) -> Result<Vec<f32>> {
         let (root, mut all) = (Stream::new(0, Purpose::Sample), Vec::new());
         let draw = |rows: std::ops::Range<usize>| {
-            let mut streams: Vec<Stream> = rows.clone().map(|row| root.child(row as u64)).collect();
-            Ok(Sampler::default().draw(self.field.as_ref(), &rows.map(|row| given.row(row)).collect(), &mut streams)?)
+            let streams = rows.clone().map(|row| root.child(row as u64)).collect();
+            self.draw(&Sampler::default(), &rows.map(|row| given.row(row)).collect(), streams)
         };
         self.in_chunks((given.rows(), self.chunk_rows(given.rows())), &Silent, draw, |x| {
             all.extend(x);

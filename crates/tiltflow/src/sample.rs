@@ -12,6 +12,8 @@ use tiltflow_sampler::Sampler;
 
 use crate::{Error, Model, Observer, Result, Status, error::require, output};
 
+const REDRAWS: u64 = 3;
+const MOST_REALS_REDRAWN: usize = 32;
 const MAX_STEPS: usize = 100_000;
 const MAX_BATCH: usize = 65_536;
 const MAX_SAMPLES: usize = 1 << 40;
@@ -127,6 +129,31 @@ impl Model<'_> {
         output::write(&job, out).map(|()| job.total())
     }
 
+    /// One sample for each row of `given`, in model units. A network carries a smooth law on past a hard bound, such as
+    /// a prior's edge, and drawing again what lands there truncates it. A wide row would nearly always overshoot somewhere.
+    pub(crate) fn draw(&self, sampler: &Sampler, given: &Given, mut streams: Vec<Stream>) -> Result<Vec<f32>> {
+        let (dim, mut scratch) = (self.field.dim(), vec![0.0; self.codec.headings.len()]);
+        let mut x = sampler.draw(self.field.as_ref(), given, &mut streams)?;
+        let mut pending: Vec<(usize, Stream)> = streams.into_iter().enumerate().collect();
+        for attempt in 0..if self.codec.reals() <= MOST_REALS_REDRAWN { REDRAWS } else { 0 } {
+            pending.retain(|(row, _)| self.codec.decode(&x[row * dim..][..dim], &mut scratch));
+            if pending.is_empty() {
+                break;
+            }
+            let mut streams: Vec<Stream> = pending.iter().map(|(_, stream)| stream.child(attempt)).collect();
+            let again = sampler.draw(
+                self.field.as_ref(),
+                &pending.iter().map(|(row, _)| given.row(*row)).collect(),
+                &mut streams,
+            )?;
+            pending
+                .iter()
+                .zip(again.chunks_exact(dim))
+                .for_each(|((row, _), again)| x[row * dim..][..dim].copy_from_slice(again));
+        }
+        Ok(x)
+    }
+
     /// Runs `work` on each `chunk` of `0..total`, a few at once, and hands the results to `sink` in order.
     pub(crate) fn in_chunks<T: Send>(
         &self,
@@ -223,8 +250,11 @@ impl<'a> Job<'a> {
         let root = Stream::new(request.seed, Purpose::Sample);
         let draw = |samples: Range<usize>| {
             let given: Given = samples.clone().map(|sample| query.encoded(codec, sample / request.n)).collect();
-            let mut streams: Vec<Stream> = samples.clone().map(|sample| root.child(sample as u64)).collect();
-            let x = request.sampler.draw(field.as_ref(), &given, &mut streams)?;
+            let x = self.model.draw(
+                &request.sampler,
+                &given,
+                samples.clone().map(|sample| root.child(sample as u64)).collect(),
+            )?;
             let (mut row, mut values) = (vec![f64::NAN; codec.headings.len()], Vec::new());
             for (sample, x) in samples.zip(x.chunks_exact(field.dim())) {
                 codec.decode(x, &mut row);

@@ -47,7 +47,8 @@ pub fn train(
     let (started, folder) = (Instant::now(), run.as_ref());
     config.check()?;
     let resumes = check_destination(folder, existing)?;
-    let (manifest, dataset) = engine.install(|| if resumes { reopen(config, folder) } else { prepare(config) })?;
+    let (manifest, dataset) =
+        engine.install(|| if resumes { reopen(config, folder) } else { prepare(config, engine) })?;
     dataset.notes.iter().for_each(|note| observer.note(note));
     let lock = Lock::take(folder)?;
     // Another command may have got there while the data was being read.
@@ -101,9 +102,9 @@ pub fn train(
     Ok(summary)
 }
 
-fn prepare(config: &Config) -> Result<(Manifest, Dataset)> {
+fn prepare(config: &Config, engine: &Engine) -> Result<(Manifest, Dataset)> {
     let dataset = Dataset::load(&config.data)?;
-    let (config, codec) = (defaults::resolve(config, &dataset), dataset.codec.clone());
+    let (config, codec) = (defaults::resolve(config, &dataset, engine), dataset.codec.clone());
     let [width, depth] = [config.model.width, config.model.depth].map(|size| size.expect("resolved"));
     let flow = Flow::new(codec.reals(), codec.shares(), conditions(&codec), width, depth);
     let count = flow.network.parameter_count();

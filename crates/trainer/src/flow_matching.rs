@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 use rand::RngExt;
 use tiltflow_data::{Codec, Coding, Dataset, Split};
 use tiltflow_kernels::Stream;
-use tiltflow_model::{Conditions, Examples, Flow, NULL, Parameter, Slot, path::time_at};
+use tiltflow_model::{Conditions, Examples, Flow, NULL, Parameter, Slot, path::training_time};
 
 use crate::{Batch, Objective};
 
@@ -40,8 +40,8 @@ impl Rows<'_> {
             } else {
                 train[stream.random_range(0..train.len())]
             };
-            // One time from each equal slice of the clock lowers the gradient's variance.
-            examples.times.push(time_at((k as f32 + stream.uniform()) / batch.size as f32));
+            // One time from each slice of equal probability lowers the gradient's variance.
+            examples.times.push(training_time((k as f32 + stream.uniform()) / batch.size as f32));
             self.dataset.encoded.draw(row, &mut stream, &mut examples.x1);
             self.dataset.given(row).clone_into(&mut given);
             edit(&mut given, &mut stream);

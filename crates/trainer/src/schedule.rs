@@ -9,7 +9,11 @@ const WARM_UP: f64 = 50.0;
 /// The share of the steps so far that the average of the weights remembers.
 const MEMORY: f32 = 0.05;
 /// With no limit set, training has stalled when its second half gained less than this share of the loss.
-const WORTHWHILE: f32 = 0.002;
+const WORTHWHILE: f32 = 0.001;
+/// With no limit set, the rate falls as 1/√step from here, or its own noise would pass for a stall.
+const STEADY_STEPS: u64 = 1000;
+/// The model is memorising when the validation loss stays this share above its best.
+const WORSENED: f32 = 0.02;
 const LEAST_STEPS: u64 = 400;
 
 /// Everything that decides a run besides its objective.
@@ -102,13 +106,14 @@ impl Settings {
         progress.stalled_at.filter(|_| self.steps.is_none())
     }
 
-    /// A run with `steps` takes them all. One with a time limit stops early only if it gains nothing at all.
+    /// A run with `steps` takes them all. One with a time limit gains from its falling rate, so it ends early only if it is memorising.
     pub(crate) fn has_stalled(&self, progress: &Progress) -> bool {
-        let worthwhile = if self.seconds.is_some() { 0.0 } else { WORTHWHILE };
-        let (now, halfway) = (progress.best(), progress.best_by(progress.step / 2));
-        let has_gained =
-            now.zip(halfway).is_none_or(|(now, halfway)| now.validation < halfway.validation * (1.0 - worthwhile));
-        self.steps.is_none() && progress.step >= LEAST_STEPS && !has_gained
+        let (Some(best), Some(halfway)) = (progress.best(), progress.best_by(progress.step / 2)) else { return false };
+        let mut recent = progress.log.iter().filter(|record| 4 * record.step >= 3 * progress.step);
+        let is_memorising =
+            best == halfway && recent.all(|record| record.validation > best.validation * (1.0 + WORSENED));
+        let is_flat = progress.step >= 4 * STEADY_STEPS && best.validation > halfway.validation * (1.0 - WORTHWHILE);
+        self.steps.is_none() && progress.step >= LEAST_STEPS && (is_memorising || (is_flat && self.seconds.is_none()))
     }
 
     /// The rate warms up, then falls linearly to zero at the run's end.
@@ -116,10 +121,32 @@ impl Settings {
         let step = progress.step + 1;
         let cooled =
             self.stalled_at(progress).map_or(0.0, |stalled| (progress.step - stalled) as f64 / (stalled / 4) as f64);
-        let share = (step as f64 / WARM_UP).min(1.0)
-            * (1.0 - self.by_limits(progress).unwrap_or(0.0)).max(0.0)
-            * (1.0 - cooled);
+        let open_ended = (STEADY_STEPS as f64 / step as f64).sqrt().min(1.0);
+        let falling = self.by_limits(progress).map_or(open_ended, |done| (1.0 - done).max(0.0));
+        let share = (step as f64 / WARM_UP).min(1.0) * falling * (1.0 - cooled);
         let averaging = 1.0 / (1.0 + MEMORY * progress.step as f32);
         Rates { rate: self.rate * share as f32, decay: self.decay, averaging, step, scale: 1.0 / self.batch as f32 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stalls(seconds: Option<f64>, loss: impl Fn(f32) -> f32) -> bool {
+        let log =
+            (1..=50).map(|k| Record { step: 100 * k, seconds: 0.0, train: 0.0, validation: loss(k as f32) }).collect();
+        let settings =
+            Settings { seed: 0, batch: 1, method: Method::Muon, rate: 0.1, decay: 0.0, steps: None, seconds };
+        settings.has_stalled(&Progress { step: 5000, log, ..Progress::default() })
+    }
+
+    #[test]
+    fn a_plateau_ends_only_a_run_without_a_limit_and_memorising_ends_any() {
+        for (limit, plateau) in [(None, true), (Some(60.0), false)] {
+            assert!(!stalls(limit, |k| 1.0 + 1.0 / k));
+            assert_eq!(stalls(limit, |k| 1.0 + 0.002 * k.sin()), plateau);
+            assert!(stalls(limit, |k| 1.0 + (k - 10.0).abs() / 100.0));
+        }
     }
 }

@@ -109,7 +109,8 @@ impl Coder {
     }
 
     /// Takes its real value and its blocks from the front of the two slices.
-    pub fn decode(&self, reals: &mut &[f32], blocks: &mut &[f32]) -> f64 {
+    /// Returns the value, and whether it had to be brought back from well beyond a bound.
+    pub fn decode(&self, reals: &mut &[f32], blocks: &mut &[f32]) -> (f64, bool) {
         let real = reals.split_off(..self.reals()).expect("the model fits the codec");
         let mut sizes = self.blocks();
         let mut next = || blocks.split_off(..sizes.next().unwrap_or(0)).expect("the model fits the codec");
@@ -118,8 +119,8 @@ impl Coder {
         let first = largest(high) * BASE;
         let state = first + largest(&low[..low.len().min(self.counts.len().saturating_sub(first))]);
         match self.scale_in(state) {
-            Some(scale) => scale.decode(real[0].into()),
-            None => self.atoms.get(state).copied().unwrap_or(f64::NAN),
+            Some(scale) => (scale.decode(real[0].into()), scale.overshoots(real[0].into())),
+            None => (self.atoms.get(state).copied().unwrap_or(f64::NAN), false),
         }
     }
 }

@@ -31,14 +31,14 @@ pub struct Condition {
 pub enum Coding {
     /// The index of one of these values, in order. `None`, last if at all, is a missing cell.
     Levels(Vec<Option<f64>>),
-    /// Two features: one nearly linear, and one by rank that resolves where values crowd. A third flags a missing cell.
+    /// A nearly linear feature, then perhaps one by rank and a flag for a missing cell.
     Number {
         /// The median.
         centre: f64,
         /// The spread within which the first feature is linear.
         scale: f64,
-        /// The second feature.
-        curve: Curve,
+        /// The feature by rank, for a column whose values crowd too closely for the first to resolve.
+        curve: Option<Curve>,
         /// The least and greatest value in training.
         range: [f64; 2],
         /// Whether training had missing cells.
@@ -62,7 +62,9 @@ impl Coding {
         let range = [tally[0].0, tally[tally.len() - 1].0];
         let scale =
             Some(central_range(&tally) / 2.5).filter(|scale| *scale > 0.0).unwrap_or((range[1] - range[0]) / 4.0);
-        Self::Number { centre: tally[rank_at(&tally, 0.5)].0, scale, curve: Curve::fit(&tally, 0.0), range, missing }
+        let quantiles = [0.1, 0.3, 0.5, 0.7, 0.9].map(|share| tally[rank_at(&tally, share)].0);
+        let is_crowded = quantiles.windows(2).any(|pair| pair[1] - pair[0] < scale / 20.0);
+        Self::Number { centre: quantiles[2], scale, curve: is_crowded.then(|| Curve::fit(&tally, 0.0)), range, missing }
     }
 
     pub(super) fn fit_vector(array: &Array) -> Self {
@@ -73,7 +75,7 @@ impl Coding {
     pub fn width(&self) -> usize {
         match self {
             Self::Levels(_) => 1,
-            Self::Number { missing, .. } => 2 + usize::from(*missing),
+            Self::Number { curve, missing, .. } => 1 + usize::from(curve.is_some()) + usize::from(*missing),
             Self::Vector(affine) => affine.offsets.len(),
         }
     }
@@ -98,9 +100,13 @@ impl Coding {
                 out[0] = at as f32;
             }
             Self::Number { missing: false, .. } if value.is_nan() => return Err("is not a finite number".into()),
-            Self::Number { .. } if value.is_nan() => out.copy_from_slice(&[0.0, 0.0, 1.0]),
+            Self::Number { .. } if value.is_nan() => {
+                out.fill(0.0);
+                out[out.len() - 1] = 1.0;
+            }
             Self::Number { centre, scale, curve, .. } => {
-                let features = [2.0 * ((value - centre) / scale / 2.0).asinh(), curve.forward(value), 0.0];
+                let by_rank = curve.as_ref().map_or(0.0, |curve| curve.forward(value));
+                let features = [2.0 * ((value - centre) / scale / 2.0).asinh(), by_rank, 0.0];
                 out.iter_mut()
                     .zip(features)
                     .for_each(|(out, feature)| *out = feature.clamp(-LARGEST_FEATURE, LARGEST_FEATURE) as f32);

@@ -1,14 +1,18 @@
 //! An increasing, piecewise-linear map that makes a column roughly standard normal.
 
+use std::f64::consts::{SQRT_2, TAU};
+
 use serde::{Deserialize, Serialize};
-use statrs::function::erf::erfc_inv;
+use statrs::function::erf::{erfc, erfc_inv};
 
 use crate::column::{rank_at, total};
 
 /// A knot is kept where the data departs from a line by this many standard errors.
 const SIGNIFICANCE: f64 = 2.0;
 /// The most room that an empty stretch of the column is given.
-const WIDEST_GAP: f64 = 1.5;
+const WIDEST_GAP: f64 = 2.0;
+/// The most room that crowded values are given for each unit of probability: that of a uniform variable of unit variance.
+const MOST_STRETCH: f64 = 3.46;
 
 /// Knots (x, z), increasing in both. Beyond the ends, the outer pieces continue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +22,7 @@ impl Curve {
     /// Fits distinct values with counts, each spread over a cell of width `step`. There must be two values, or a step.
     pub(super) fn fit(tally: &[(f64, usize)], step: f64) -> Self {
         let mut knots = simplify(&normal_scores(tally, step));
-        widen_gaps(&mut knots, tally, step);
+        temper(&mut knots, tally, step);
         // The tails continue at the slope of the outer unit of z, which is steadier than that of the last piece.
         let (inner, first, last) = (Self(knots.clone()), knots[0], knots[knots.len() - 1]);
         knots.insert(0, [2.0 * first[0] - inner.backward(first[1] + 1.0), first[1] - 1.0]);
@@ -66,8 +70,8 @@ fn normal_scores(tally: &[(f64, usize)], step: f64) -> Vec<[f64; 3]> {
     let n = total(tally) as f64;
     let point = |x: f64, below: f64| {
         let u = (below + 0.5) / (n + 1.0);
-        let z = -std::f64::consts::SQRT_2 * erfc_inv(2.0 * u);
-        [x, z, (u * (1.0 - u) / n * std::f64::consts::TAU).sqrt() * (z * z / 2.0).exp()]
+        let z = -SQRT_2 * erfc_inv(2.0 * u);
+        [x, z, (u * (1.0 - u) / n * TAU).sqrt() * (z * z / 2.0).exp()]
     };
     let (mut points, mut below) = (Vec::new(), 0.0);
     for &(x, count) in tally {
@@ -100,16 +104,20 @@ fn simplify(points: &[[f64; 3]]) -> Vec<[f64; 2]> {
     kept.into_iter().map(|k| [points[k][0], points[k][1]]).collect()
 }
 
-/// Normal scores close the gap between two modes, and the network's least error would then cross it.
-fn widen_gaps(knots: &mut [[f64; 2]], tally: &[(f64, usize)], step: f64) {
+/// Pulls the curve towards a line where normal scores would bend a simple relation between columns. They close the
+/// gap between two modes, which the network's least error would then cross, and they stretch a sharp edge without limit.
+fn temper(knots: &mut [[f64; 2]], tally: &[(f64, usize)], step: f64) {
     let [low, centre, high] = [0.01, 0.5, 0.99].map(|share| tally[rank_at(tally, share)].0);
     let spread = moments(tally, |x| x.clamp(low, high)).1.max(step).max(f64::MIN_POSITIVE);
-    let linear = |x: f64| ((x - centre) / spread).clamp(-1e300, 1e300).asinh();
+    let linear = |[x, _]: [f64; 2]| ((x - centre) / spread).clamp(-1e300, 1e300);
+    let gentle = |knot| 2.0 * (linear(knot) / 2.0).asinh();
+    let share = |[_, z]: [f64; 2]| erfc(-z / SQRT_2) / 2.0;
     let mut before = knots[0];
     for k in 1..knots.len() {
-        let least = (linear(knots[k][0]) - linear(before[0])).clamp(1e-9, WIDEST_GAP);
-        let rise = (knots[k][1] - before[1]).max(least);
-        before = knots[k];
-        knots[k][1] = knots[k - 1][1] + rise;
+        let knot = knots[k];
+        let least = (gentle(knot) - gentle(before)).clamp(1e-9, WIDEST_GAP);
+        let most = (linear(knot) - linear(before)).max(MOST_STRETCH * (share(knot) - share(before)));
+        knots[k][1] = knots[k - 1][1] + (knot[1] - before[1]).min(most).max(least);
+        before = knot;
     }
 }

@@ -116,16 +116,19 @@ impl Mixed {
         self.0.iter().find(is_unknown).map(|variable| variable.column)
     }
 
-    pub(super) fn decode(&self, x: &[f32], row: &mut [f64]) {
+    pub(super) fn decode(&self, x: &[f32], row: &mut [f64]) -> bool {
+        let mut overshoots = false;
         let (mut reals, mut blocks) = x.split_at(self.reals());
         for Variable { column, part, coder } in &self.0 {
-            let value = coder.decode(&mut reals, &mut blocks);
+            let (value, is_beyond) = coder.decode(&mut reals, &mut blocks);
+            overshoots |= is_beyond;
             row[*column] = match *part {
                 Part::Value | Part::Day => value,
                 Part::Clock => row[*column] + value,
                 Part::Since(start) => row[start] + value,
             };
         }
+        overshoots
     }
 }
 

@@ -121,11 +121,13 @@ impl Codec {
     }
 
     /// Fills the generated columns of `row`, which has a place for each heading, from one row in model units.
-    pub fn decode(&self, x: &[f32], row: &mut [f64]) {
+    /// Returns whether a value lay well beyond its column's bounds, and was brought back within them.
+    pub fn decode(&self, x: &[f32], row: &mut [f64]) -> bool {
         match &self.generator {
             Generator::Mixed(mixed) => mixed.decode(x, row),
             Generator::Affine(affine) => {
-                self.generated.iter().zip(affine.decode(x)).for_each(|(&column, value)| row[column] = value)
+                self.generated.iter().zip(affine.decode(x)).for_each(|(&column, value)| row[column] = value);
+                false
             }
         }
     }

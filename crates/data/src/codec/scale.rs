@@ -8,6 +8,10 @@ use crate::column::{rank_at, tally, total};
 /// An extreme value that this many rows share is a limit, such as an age recorded as "90 and over".
 const PILE: usize = 5;
 const MOST_CODES: usize = 10_000;
+/// The outermost rows, whose spacing tells a sharp edge from a tail.
+const EDGE_ROWS: usize = 30;
+/// In model units, how far a network blurs an edge that it has learned.
+const BLUR: f64 = 0.02;
 
 /// The values that a column can take.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,16 +50,17 @@ impl Scale {
         positions.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
 
         let (least, greatest) = (whole[0], whole[whole.len() - 1]);
-        let piled = |(value, count): (f64, usize)| (count >= PILE && !limits.open).then_some(value);
+        let observed = |inward: f64| {
+            let (value, count) = if inward > 0.0 { least } else { greatest };
+            if count >= PILE { Some(value) } else { sharp_edge(whole, inward) }.filter(|_| !limits.open)
+        };
         // A column that never reaches zero should not start to.
-        let short_of_zero = |edge: f64| if edge == 0.0 { 0.0 } else { edge * 1e-3 };
-        let min = limits.min.or(piled(least)).or((least.0 >= 0.0).then(|| short_of_zero(least.0)));
+        let short_of_zero = |edge: f64| edge * 1e-3;
         let is_share = least.0 >= 0.0 && greatest.0 <= 1.0;
-        let max = limits
-            .max
-            .or(piled(greatest))
-            .or((greatest.0 <= 0.0).then(|| short_of_zero(greatest.0)))
-            .or(is_share.then_some(1.0));
+        let natural_min = (least.0 >= 0.0).then(|| short_of_zero(least.0));
+        let natural_max = (greatest.0 <= 0.0).then(|| short_of_zero(greatest.0)).or(is_share.then_some(1.0));
+        let min = limits.min.or(observed(1.0).into_iter().chain(natural_min).reduce(f64::max));
+        let max = limits.max.or(observed(-1.0).into_iter().chain(natural_max).reduce(f64::min));
         let inside = |bound: f64, inward: f64| {
             let at = support.position(bound);
             if support.cell() > 0.0 && (support.value(at) - bound) * inward < 0.0 { at + inward } else { at }
@@ -71,8 +76,25 @@ impl Scale {
         ((low + high) / 2.0, high - low)
     }
 
+    /// The outer edges of the first and the last cell, in model units.
+    fn edges(&self) -> [f64; 2] {
+        let half = self.support.cell() / 2.0;
+        let edge = |bound: Option<f64>, outward: f64| {
+            bound.map_or(outward * f64::INFINITY, |bound| self.curve.forward(bound + outward * half))
+        };
+        [edge(self.bounds[0], -1.0), edge(self.bounds[1], 1.0)]
+    }
+
+    /// Whether `z` lies further beyond a bound than blur explains.
+    pub fn overshoots(&self, z: f64) -> bool {
+        let [low, high] = self.edges();
+        z < low - BLUR || z > high + BLUR
+    }
+
+    /// What lies beyond a bound is reflected in it, which undoes blur and piles nothing up.
     pub fn decode(&self, z: f64) -> f64 {
-        let at = self.curve.backward(z);
+        let [low, high] = self.edges();
+        let at = self.curve.backward(2.0 * z.max(low).min(high) - z);
         self.support.value(at.max(self.bounds[0].unwrap_or(f64::MIN)).min(self.bounds[1].unwrap_or(f64::MAX)))
     }
 
@@ -130,6 +152,15 @@ impl Support {
             Self::Listed(values) => values[(position.round() as usize).min(values.len() - 1)],
         }
     }
+}
+
+/// Where the column ends, if it ends abruptly as a uniform prior does. `inward` is 1 for the low end and −1 for the high.
+/// The outer rows then span a third as much as the next three times as many; in a normal tail they span more than those.
+fn sharp_edge(tally: &[(f64, usize)], inward: f64) -> Option<f64> {
+    let rows = total(tally) as f64;
+    let at = |rank: usize| tally[rank_at(tally, 0.5 + inward * ((rank as f64 + 0.5) / rows - 0.5))].0;
+    let (outer, next) = (at(EDGE_ROWS) - at(0), at(4 * EDGE_ROWS) - at(EDGE_ROWS));
+    (rows >= 12.0 * EDGE_ROWS as f64 && outer.abs() < 0.55 * next.abs()).then(|| at(0) - 3.0 * outer / EDGE_ROWS as f64)
 }
 
 /// The fewest decimals that spell 98% of the cells, so that a stray 9.5666667 does not set the precision.

@@ -1,0 +1,24 @@
+# The Python that runs the benchmark. Set it to one that already has PyTorch to skip the download.
+python := env("BENCH_PYTHON", "target/bench-env/bin/python")
+
+# List the recipes
+default:
+    @just --list
+
+# Run the tests
+test:
+    cargo test --release --workspace
+
+# Check that flex, ndarray and wgpu agree. It needs a Vulkan adapter, and a software one will do
+test-devices:
+    cargo test --target-dir target/wgpu --workspace --features wgpu,ndarray --test devices
+
+# Run everything that CI runs
+ci:
+    bash .ci/run
+
+# Time training, sampling and input gradients beside PyTorch
+bench *threads:
+    cargo build --release --example bench
+    command -v {{python}} > /dev/null || (python3 -m venv target/bench-env && target/bench-env/bin/pip install torch numpy)
+    {{python}} scripts/bench.py target/release/examples/bench {{threads}}
