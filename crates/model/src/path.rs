@@ -25,11 +25,17 @@ pub fn time_at(progress: f32) -> f32 {
     ((ratio * (1.0 + END) - START) / (1.0 + ratio)).clamp(0.0, 1.0)
 }
 
-/// The quantile function of the training times, whose progress has a Kumaraswamy(2.5, 1.75) distribution.
+/// A training time, from a uniform draw. Progress is mostly Kumaraswamy(3, 1.75), and otherwise uniform.
 ///
-/// Times near the noise are rare because there the target is nearly the row itself, which invites memorising it.
-pub fn training_time(share: f32) -> f32 {
-    time_at((1.0 - (1.0 - share).max(0.0).powf(1.0 / 1.75)).powf(1.0 / 2.5))
+/// Near the noise the target is nearly the row itself, so many times there would have it memorised.
+/// With too few, samples fall short of a broad condition's mean.
+pub fn training_time(draw: f32) -> f32 {
+    const EVEN: f32 = 0.25;
+    time_at(if draw < EVEN {
+        draw / EVEN
+    } else {
+        (1.0 - ((1.0 - draw) / (1.0 - EVEN)).max(0.0).powf(1.0 / 1.75)).cbrt()
+    })
 }
 
 /// The variance of x at time t when x₁ has variance `variance`.

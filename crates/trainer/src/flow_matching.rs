@@ -59,7 +59,7 @@ pub struct FlowMatching<'a> {
     pub flow: &'a Flow,
     /// The data.
     pub rows: Rows<'a>,
-    /// How often all conditions are dropped. Of the other examples, the same share drops a random subset.
+    /// How often all conditions are dropped. Of the other examples, twice that share drops a random subset.
     pub dropout: f32,
 }
 
@@ -68,7 +68,7 @@ impl FlowMatching<'_> {
         let conditions = &self.flow.network.conditions;
         let chance = if stream.uniform() < self.dropout {
             1.0
-        } else if conditions.0.len() > 1 && stream.uniform() < self.dropout {
+        } else if conditions.0.len() > 1 && stream.uniform() < 2.0 * self.dropout {
             // A chance drawn afresh makes every size of subset equally likely, down to one condition among many.
             stream.uniform()
         } else {
