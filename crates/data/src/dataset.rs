@@ -101,6 +101,15 @@ impl Dataset {
         self.encoded.rows()
     }
 
+    /// The generated part of these rows, in model units.
+    pub fn draw(&self, rows: &[usize], rng: &mut impl rand::Rng) -> Vec<f32> {
+        let mut x = Vec::new();
+        for &row in rows {
+            self.encoded.draw(row, rng, &mut x);
+        }
+        x
+    }
+
     /// One row's conditions, in model units.
     pub fn given(&self, row: usize) -> &[f32] {
         let width = self.given.len() / self.rows();

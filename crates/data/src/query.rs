@@ -18,18 +18,15 @@ pub struct Query {
 }
 
 impl Query {
-    /// Nothing given.
-    pub fn new(codec: &Codec) -> Self {
-        Self {
-            rows: 1,
-            notes: Vec::new(),
-            values: vec![None; codec.conditions.len()],
-            features: vec![None; codec.conditions.len()],
-        }
+    /// Gives each (name, value). The value of a vector is the path of a `.npy` file. `origin` names the flag in messages.
+    pub fn from_pairs(codec: &Codec, origin: &str, pairs: &[(String, String)]) -> Result<Self> {
+        let count = codec.conditions.len();
+        let mut query = Self { rows: 1, notes: Vec::new(), values: vec![None; count], features: vec![None; count] };
+        pairs.iter().try_for_each(|(name, value)| query.give(codec, origin, name, value))?;
+        Ok(query)
     }
 
-    /// Gives one condition. The value of a vector is the path of a `.npy` file. `origin` names the flag in messages.
-    pub fn give(&mut self, codec: &Codec, origin: &str, name: &str, value: &str) -> Result<()> {
+    fn give(&mut self, codec: &Codec, origin: &str, name: &str, value: &str) -> Result<()> {
         let index = codec.condition(name).map_err(|cause| Error::content(origin, cause))?;
         match codec.conditions[index].coding {
             Coding::Vector(_) => self.give_vector(codec, index, Array::read(Path::new(value))?),

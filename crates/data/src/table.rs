@@ -62,10 +62,11 @@ pub struct Table {
 }
 
 impl Table {
-    /// Reads `path` by its extension: `.npy`, or else delimited text. `source` settles what is ambiguous.
+    /// Reads `path` by its extension: `.npy`, `.parquet`, or else delimited text. `source` settles what is ambiguous.
     pub fn read(path: &Path, source: &Source) -> Result<Self> {
         let table = match read::extension(path).as_str() {
             "npy" => read::Array::read(path)?.into_table()?,
+            "parquet" | "pq" => read::parquet(path)?,
             "xls" | "xlsx" | "ods" => {
                 return Err(Error::content(path, "spreadsheets are not read: save the sheet as CSV"));
             }

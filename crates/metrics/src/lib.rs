@@ -1,7 +1,15 @@
 //! Measures of how alike two sets of rows are.
 
+mod agreement;
+mod detection;
+mod memorisation;
 mod points;
+mod variable;
 mod wasserstein;
 
+pub use agreement::{marginal_error, pair_error};
+pub use detection::detection_auc;
+pub use memorisation::{Memorisation, memorisation};
 pub use points::Points;
+pub use variable::{Side, Variable};
 pub use wasserstein::sliced_wasserstein;

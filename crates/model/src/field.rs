@@ -1,6 +1,7 @@
 //! What a sampler sees of a model.
 
 use burn::tensor::{Device, Tensor};
+use tiltflow_kernels::Stream;
 
 use crate::{Conditions, Given, Time};
 
@@ -20,6 +21,11 @@ pub trait Field: Send + Sync {
 
     /// The velocity at `x`, `[rows, dim]`. It is differentiable in `x`.
     fn velocity(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2>;
+
+    /// Turns a row whose categories are one-hot into a point x₁, and returns the log-density of the noise that this drew.
+    fn lift(&self, _row: &mut [f32], _stream: &mut Stream) -> f32 {
+        0.0
+    }
 
     /// The velocity, and the product uᵀ·∂v/∂x for each row.
     fn pull_back(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>, u: Tensor<2>) -> (Tensor<2>, Tensor<2>) {

@@ -135,6 +135,15 @@ impl Field for TrainedFlow {
         self.network.embed(&self.weights, given)
     }
 
+    fn lift(&self, row: &mut [f32], stream: &mut Stream) -> f32 {
+        let spread = |hot: &mut f32| {
+            let noise = stream.normal();
+            *hot = RADIUS * *hot + SPREAD * noise;
+            -(noise * noise + std::f32::consts::TAU.ln()) / 2.0 - SPREAD.ln()
+        };
+        row[self.layout.reals()..].iter_mut().map(spread).sum()
+    }
+
     fn velocity(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
         let mut output = self.output(x.clone(), t, embedding);
         if !self.layout.blocks().is_empty() {

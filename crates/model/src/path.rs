@@ -25,6 +25,11 @@ pub fn time_at(progress: f32) -> f32 {
     ((ratio * (1.0 + END) - START) / (1.0 + ratio)).clamp(0.0, 1.0)
 }
 
+/// The times of `steps` even steps from noise to data.
+pub fn grid(steps: usize) -> Vec<f32> {
+    (0..=steps).map(|k| time_at(k as f32 / steps as f32)).collect()
+}
+
 /// A training time, from a uniform draw. Progress is mostly Kumaraswamy(3, 1.75), and otherwise uniform.
 ///
 /// Near the noise the target is nearly the row itself, so many times there would have it memorised.

@@ -29,7 +29,7 @@ pub(crate) fn dormand_prince(
     tolerance: f32,
 ) -> Result<Tensor<2>, Error> {
     let (rows, device) = (x.dims()[0], x.device());
-    let (mut times, mut steps) = (vec![from; rows], vec![first_step.copysign(to - from); rows]);
+    let (mut times, mut steps) = (vec![from; rows], vec![first_step; rows]);
     let mut slope = v.at(x.clone(), &from.into());
     for _ in 0..MAX_STEPS {
         for (step, t) in steps.iter_mut().zip(&times) {

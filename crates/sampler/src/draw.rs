@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 use tiltflow_kernels::{Stream, download, upload};
-use tiltflow_model::{Field, Given};
+use tiltflow_model::{Field, Given, path::grid};
 
 use crate::{Error, Guided, Solver};
 
@@ -29,9 +29,9 @@ impl Sampler {
     /// One sample for each row of `given` and its stream, row-major, in model units.
     pub fn draw(&self, field: &dyn Field, given: &Given, streams: &mut [Stream]) -> Result<Vec<f32>, Error> {
         let v = Guided::new(field, given, self.guidance);
-        let steps = self.steps.unwrap_or(self.solver.default_steps());
+        let times = grid(self.steps.unwrap_or(self.solver.default_steps()));
         let x = download(
-            self.solver.solve(&v, noise(field, streams), steps, self.tolerance, &mut || noise(field, streams))?,
+            self.solver.solve(&v, noise(field, streams), &times, self.tolerance, &mut || noise(field, streams))?,
         );
         if x.iter().all(|value| value.is_finite()) { Ok(x) } else { Err(Error::NotFinite) }
     }

@@ -3,10 +3,12 @@
 mod adaptive;
 mod draw;
 mod guidance;
+mod likelihood;
 mod solver;
 
 pub use draw::{Sampler, noise};
 pub use guidance::Guided;
+pub use likelihood::{Divergence, log_density};
 pub use solver::{Solver, Velocity};
 
 /// Why sampling failed.

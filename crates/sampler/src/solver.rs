@@ -1,12 +1,9 @@
-//! Fixed-step solvers of dx = v·dt from t = 0 to 1. None of them reads a tensor back.
+//! Fixed-step solvers of dx = v·dt. None of them reads a tensor back.
 
 use std::str::FromStr;
 
 use burn::tensor::Tensor;
-use tiltflow_model::{
-    Time,
-    path::{scaled_score, time_at},
-};
+use tiltflow_model::{Time, path::scaled_score};
 
 use crate::{Error, adaptive::dormand_prince};
 
@@ -64,17 +61,16 @@ impl Solver {
         }
     }
 
-    /// Carries `x` from noise to data. `noise` gives fresh standard normal values shaped like `x`.
-    /// The adaptive solver takes `steps` only as the size of its first step, and is the only one to use `tolerance`.
+    /// Carries `x` along `times`, which may run backwards for an ODE. `noise` gives fresh standard normal values shaped like `x`.
+    /// The adaptive solver takes from `times` only the ends and its first step, and is the only one to use `tolerance`.
     pub fn solve(
         self,
         v: &dyn Velocity,
         x: Tensor<2>,
-        steps: usize,
+        times: &[f32],
         tolerance: f32,
         noise: &mut dyn FnMut() -> Tensor<2>,
     ) -> Result<Tensor<2>, Error> {
-        let times: Vec<f32> = (0..=steps).map(|k| time_at(k as f32 / steps as f32)).collect();
         let spans = times.windows(2).map(|pair| (pair[0], pair[1]));
         let at = |x: &Tensor<2>, t: f32| v.at(x.clone(), &t.into());
         Ok(match self {
@@ -84,8 +80,8 @@ impl Solver {
                 at(&(at(&x, t) * half + x.clone()), t + half) * (next - t) + x
             }),
             Self::Heun => spans.fold(x, |x, span| heun(at, x, span, None)),
-            Self::Multistep => adams(at, x, &times),
-            Self::Adaptive => dormand_prince(v, x, [0.0, 1.0], times[1], tolerance)?,
+            Self::Multistep => adams(at, x, times),
+            Self::Adaptive => dormand_prince(v, x, [times[0], times[times.len() - 1]], times[1] - times[0], tolerance)?,
             Self::Stochastic => spans.fold(x, |x, (t, next)| {
                 let drift = |x: &Tensor<2>, t| {
                     let v = at(x, t);

@@ -140,7 +140,11 @@ impl fmt::Display for Info {
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { steps, seconds, best_step, validation_loss, .. } = self;
-        write!(out, "{steps} steps in {seconds:.1} s; kept step {best_step}, with validation loss {validation_loss:.4}")
+        write!(
+            out,
+            "{steps} steps in {seconds:.1} s; kept step {best_step}, with validation loss {validation_loss:.4}"
+        )?;
+        self.calibration.as_ref().map_or(Ok(()), |calibration| write!(out, "\nheld-out {calibration}"))
     }
 }
 

@@ -18,10 +18,14 @@
 //!
 //! The binary uses the mimalloc allocator, and a program that trains on a CPU gains from doing the same.
 
+mod batches;
+mod calibration;
+mod compare;
 mod config;
 mod defaults;
 mod describe;
 mod error;
+mod likelihood;
 mod mixture_file;
 mod model;
 mod observer;
@@ -32,15 +36,19 @@ mod run_folder;
 mod sample;
 mod train;
 
+pub use calibration::{Calibration, Coverage};
+pub use compare::{Comparison, Discrepancy, Figure, compare};
 pub use config::{Config, ModelKind, ModelSettings, TrainSettings};
 pub use describe::{ColumnInfo, Info, init};
 pub use error::{Error, Result};
+pub use likelihood::{Likelihood, Scoring};
 pub use model::Model;
 pub use observer::{Observer, Silent, Status};
 pub use run_folder::Existing;
 pub use sample::{Request, Samples};
 pub use tiltflow_data::{DateOrder, Heading, Kind, Source};
 pub use tiltflow_kernels::{DeviceChoice, Engine};
+pub use tiltflow_metrics::Memorisation;
 pub use tiltflow_sampler::{Sampler, Solver};
 pub use tiltflow_trainer::Method as Optimizer;
 pub use train::{Summary, train};

@@ -6,7 +6,7 @@ use std::{
 };
 
 pub(crate) use tiltflow_data::extension;
-use tiltflow_data::{AtomicFile, CsvWriter, Heading, NpyWriter, PARTIAL_PREFIX, RowWriter};
+use tiltflow_data::{AtomicFile, CsvWriter, Heading, NpyWriter, PARTIAL_PREFIX, ParquetWriter, RowWriter};
 
 use crate::{
     Error, Result,
@@ -53,6 +53,17 @@ pub(crate) struct TableOut {
 }
 
 impl TableOut {
+    /// Refuses a format that rows cannot be written in.
+    pub fn check(out: Option<&Path>) -> Result<()> {
+        match out.filter(|out| !["csv", "parquet", "npy"].contains(&extension(out).as_str())) {
+            Some(out) => Err(Error::in_file(
+                out,
+                "the output must end in .csv, .parquet or .npy. Samples may also be a .png, and images a folder",
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// `shape` is that of the whole output, should it be an array.
     pub fn create(out: Option<&Path>, headings: &[Heading], shape: &[usize]) -> Result<Self> {
         fn boxed(writer: impl RowWriter + 'static) -> Box<dyn RowWriter> {
@@ -67,12 +78,7 @@ impl TableOut {
             });
         };
         let kind = extension(path);
-        if !["csv", "npy"].contains(&kind.as_str()) {
-            return Err(Error::in_file(
-                path,
-                "the output must end in .csv or .npy. Samples may also be a .png, and images a folder",
-            ));
-        }
+        Self::check(out)?;
         if let Some(heading) = headings.iter().find(|heading| kind == "npy" && !heading.is_numeric()) {
             return Err(Error::in_file(
                 path,
@@ -84,6 +90,7 @@ impl TableOut {
             "npy" => {
                 NpyWriter::new(file.writer()?, &shape.iter().map(|&axis| axis as u64).collect::<Vec<_>>()).map(boxed)
             }
+            "parquet" => ParquetWriter::new(file.writer()?, headings).map(boxed),
             _ => CsvWriter::new(file.writer()?, headings).map(boxed),
         };
         Ok(Self { writer: writer.map_err(Error::io(path))?, file: Some(file), path: path.into() })

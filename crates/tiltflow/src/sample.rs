@@ -5,15 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tiltflow_data::{Heading, Query, names};
+use tiltflow_data::{Heading, Query};
 use tiltflow_kernels::{Purpose, Stream};
 use tiltflow_model::Given;
 use tiltflow_sampler::Sampler;
 
-use crate::{Error, Model, Observer, Result, Status, error::require, output};
+use crate::{Model, Observer, Result, error::require, output};
 
-const REDRAWS: u64 = 3;
-const MOST_REALS_REDRAWN: usize = 32;
 const MAX_STEPS: usize = 100_000;
 const MAX_BATCH: usize = 65_536;
 const MAX_SAMPLES: usize = 1 << 40;
@@ -119,7 +117,7 @@ impl Model<'_> {
         Ok(Samples { headings: job.headings(&columns), values })
     }
 
-    /// Samples into a `.csv`, `.npy` or `.png` file or a folder of images, or as CSV to standard output if `out` is `None`.
+    /// Samples into a `.csv`, `.parquet`, `.npy` or `.png` file or a folder of images, or as CSV to standard output if `out` is `None`.
     /// Memory does not grow with the number of samples, and the file appears only when it is complete.
     /// Returns the number of samples.
     pub fn sample_to(&self, request: &Request, out: Option<&Path>, observer: &dyn Observer) -> Result<usize> {
@@ -127,75 +125,6 @@ impl Model<'_> {
         let mut source = self.source.clone();
         output::protect(out, source.paths_mut().map(|path| &*path).chain(&request.given_file).chain([&self.path]))?;
         output::write(&job, out).map(|()| job.total())
-    }
-
-    /// One sample for each row of `given`, in model units. A network carries a smooth law on past a hard bound, such as
-    /// a prior's edge, and drawing again what lands there truncates it. A wide row would nearly always overshoot somewhere.
-    pub(crate) fn draw(&self, sampler: &Sampler, given: &Given, mut streams: Vec<Stream>) -> Result<Vec<f32>> {
-        let (dim, mut scratch) = (self.field.dim(), vec![0.0; self.codec.headings.len()]);
-        let mut x = sampler.draw(self.field.as_ref(), given, &mut streams)?;
-        let mut pending: Vec<(usize, Stream)> = streams.into_iter().enumerate().collect();
-        for attempt in 0..if self.codec.reals() <= MOST_REALS_REDRAWN { REDRAWS } else { 0 } {
-            pending.retain(|(row, _)| self.codec.decode(&x[row * dim..][..dim], &mut scratch));
-            if pending.is_empty() {
-                break;
-            }
-            let mut streams: Vec<Stream> = pending.iter().map(|(_, stream)| stream.child(attempt)).collect();
-            let again = sampler.draw(
-                self.field.as_ref(),
-                &pending.iter().map(|(row, _)| given.row(*row)).collect(),
-                &mut streams,
-            )?;
-            pending
-                .iter()
-                .zip(again.chunks_exact(dim))
-                .for_each(|((row, _), again)| x[row * dim..][..dim].copy_from_slice(again));
-        }
-        Ok(x)
-    }
-
-    /// Runs `work` on each `chunk` of `0..total`, a few at once, and hands the results to `sink` in order.
-    pub(crate) fn in_chunks<T: Send>(
-        &self,
-        (total, chunk): (usize, usize),
-        observer: &dyn Observer,
-        work: impl Fn(Range<usize>) -> Result<T> + Sync + Send,
-        mut sink: impl FnMut(T) -> Result<()>,
-    ) -> Result<()> {
-        let wave = chunk * self.engine.lanes() * 4;
-        for first in (0..total).step_by(wave) {
-            let end = total.min(first + wave);
-            let chunks = (first..end).step_by(chunk).map(|start| start..end.min(start + chunk)).collect();
-            let results = self
-                .engine
-                .map(chunks, |rows| if observer.should_stop() { Err(Error::Interrupted) } else { work(rows) });
-            results.into_iter().try_for_each(|result| sink(result?))?;
-            observer.status(Status { done: Some(end as f64 / total as f64), count: end as u64, loss: None });
-        }
-        Ok(())
-    }
-
-    /// The rows that a lane takes at once, unless the caller says.
-    pub(crate) fn chunk_rows(&self, total: usize) -> usize {
-        self.engine.chunk_rows().min(total.div_ceil(self.engine.lanes())).max(1)
-    }
-
-    /// Refuses what the model has not learned, and warns of a combination of categories that it never saw.
-    pub(crate) fn check_query(&self, query: &Query, guidance: f32, observer: &dyn Observer) -> Result<()> {
-        query.notes.iter().for_each(|note| observer.note(note));
-        let count = self.codec.conditions.len();
-        let given = (0..count).filter(|&index| query.gives(index)).count();
-        require(given > 0 || guidance <= 1.0, "--guidance has no effect unless a condition is given")?;
-        let needs_nulls = count > 0 && (given < count || guidance != 1.0);
-        require(
-            self.has_nulls || !needs_nulls,
-            "this run was trained with train.dropout = 0, so it needs every condition, and --guidance 1",
-        )?;
-        let Some(row) = query.first_unseen(&self.codec) else { return Ok(()) };
-        let combination = names::printable(&query.describe(&self.codec, row));
-        require(self.path.is_dir(), format!("no component of the mixture has {combination}"))?;
-        observer.note(&format!("warning: no training row had {combination}, so its samples are an extrapolation"));
-        Ok(())
     }
 }
 
@@ -210,10 +139,7 @@ pub(crate) struct Job<'a> {
 impl<'a> Job<'a> {
     pub fn new(model: &'a Model, request: &'a Request, observer: &'a dyn Observer) -> Result<Self> {
         request.check()?;
-        let mut query = Query::new(&model.codec);
-        for (name, value) in &request.given {
-            query.give(&model.codec, "--given", name, value)?;
-        }
+        let mut query = Query::from_pairs(&model.codec, "--given", &request.given)?;
         if let Some(path) = &request.given_file {
             query.give_file(&model.codec, path, &model.source)?;
         }

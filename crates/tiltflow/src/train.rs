@@ -9,7 +9,7 @@ use tiltflow_model::Flow;
 use tiltflow_trainer::{FlowMatching, Monitor, Outcome, Progress, Rows, Settings, Training, conditions};
 
 use crate::{
-    Config, Error, Existing, Model, Observer, Result, Status, defaults,
+    Calibration, Config, Error, Existing, Model, Observer, Result, Solver, Status, calibration, defaults,
     error::require,
     plot, preview,
     run_folder::{
@@ -34,6 +34,8 @@ pub struct Summary {
     pub rows: usize,
     /// Rows held out.
     pub held_out: usize,
+    /// For a conditional model of a table, how its intervals cover the held-out rows.
+    pub calibration: Option<Calibration>,
 }
 
 /// Trains a flow into the folder `run`. Nothing there is touched until the data has been read.
@@ -62,7 +64,8 @@ pub fn train(
     let split = dataset.split(&mut Stream::new(config.train.seed, Purpose::Split));
     let rows = Rows { dataset: &dataset, split: &split };
     let objective = FlowMatching { flow, rows, dropout: config.train.dropout };
-    let settings = settings(config, preview::seconds_needed(flow, engine));
+    let closing = Closing::plan(&manifest, engine);
+    let settings = settings(config, closing.seconds);
     let mut training =
         Training::open(engine, &objective, settings.clone(), &folder.join(CHECKPOINT), &folder.join(WEIGHTS))?;
     if resumes {
@@ -88,7 +91,9 @@ pub fn train(
 
     let progress = training.progress();
     plot::losses(&progress.log).save(&folder.join(LOSS_PLOT))?;
-    preview::draw(&Model::open(folder, engine)?, rows)?.save(&folder.join(PREVIEW))?;
+    let model = Model::open(folder, engine)?;
+    preview::draw(&model, rows)?.save(&folder.join(PREVIEW))?;
+    let calibration = model.calibrate_held_out(rows, closing.calibration_rows)?;
     let best = progress.best().expect("a finished run has been validated");
     let summary = Summary {
         steps: progress.step,
@@ -97,6 +102,7 @@ pub fn train(
         validation_loss: best.validation,
         rows: trained,
         held_out,
+        calibration,
     };
     write_json(&folder.join(SUMMARY), &summary)?;
     Ok(summary)
@@ -139,6 +145,28 @@ fn reopen(config: &Config, folder: &Path) -> Result<(Manifest, Dataset)> {
     }
     let dataset = Dataset::reload(&config.data, &manifest.codec, manifest.fingerprint)?;
     Ok((manifest, dataset))
+}
+
+/// The work that follows training, sized so that it fits within a time limit.
+struct Closing {
+    calibration_rows: usize,
+    seconds: f64,
+}
+
+impl Closing {
+    fn plan(Manifest { config, flow, codec, .. }: &Manifest, engine: &Engine) -> Self {
+        // A narrow network runs far below the nominal speed, as if it had this many more weights.
+        let weights = flow.network.parameter_count() + 10_000 * flow.network.depth;
+        let per_sample = (2 * weights * Solver::default().default_steps()) as f64 / (engine.nominal_speed() / 2.0);
+        let allowed = config.train.minutes.map_or(2.0, |minutes| (minutes * 60.0 * 0.03).min(2.0));
+        let is_checked = !codec.conditions.is_empty() && codec.shape.is_none();
+        let calibration_rows =
+            if is_checked { ((allowed / per_sample) as usize / calibration::DRAWS).min(500) } else { 0 };
+        Self {
+            calibration_rows,
+            seconds: 0.15 + per_sample * (preview::SAMPLES + calibration_rows * calibration::DRAWS) as f64,
+        }
+    }
 }
 
 /// `closing` is the time to leave for what follows training.

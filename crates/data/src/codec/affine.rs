@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Encoded;
+use super::encoded::{Encoded, FURTHEST};
 
 /// x = offset + scale·z, with one scale for all so that distances keep their meaning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +41,10 @@ impl Affine {
 
     /// Values in model units, one row after another.
     pub fn forward<'a>(&'a self, values: &'a [f64]) -> impl Iterator<Item = f32> + 'a {
-        values.iter().zip(self.offsets.iter().cycle()).map(|(value, offset)| ((value - offset) / self.scale) as f32)
+        values
+            .iter()
+            .zip(self.offsets.iter().cycle())
+            .map(|(value, offset)| ((value - offset) / self.scale).clamp(-FURTHEST, FURTHEST) as f32)
     }
 
     pub(super) fn encode(&self, values: &[f64]) -> Encoded {

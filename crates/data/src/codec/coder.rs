@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Encoded,
+    encoded::{Encoded, FURTHEST},
     scale::{Limits, Scale},
 };
 use crate::column::{tally, total};
@@ -98,8 +98,8 @@ impl Coder {
         out.levels.extend(self.digits(state).map(|digit| digit as u16));
         if self.rest.is_some() {
             let (centre, width) = self.scale_in(state).map_or((f64::NAN, 0.0), |scale| scale.encode(value));
-            out.centres.push(centre as f32);
-            out.widths.push(width as f32);
+            out.centres.push(centre.clamp(-FURTHEST, FURTHEST) as f32);
+            out.widths.push(width.min(FURTHEST) as f32);
         }
     }
 

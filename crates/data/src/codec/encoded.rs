@@ -3,6 +3,9 @@
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
+/// In model units no value goes beyond this, so that even a wild one has a finite likelihood.
+pub(super) const FURTHEST: f64 = 1e6;
+
 /// The generated part of some rows. A category is held as its level, and expanded only when a row is drawn.
 #[derive(Clone, Debug)]
 pub struct Encoded {
@@ -24,6 +27,11 @@ impl Encoded {
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.rows
+    }
+
+    /// Whether [`Encoded::draw`] gives all but the same point each time: there are no categories, and every cell is narrow.
+    pub fn is_continuous(&self) -> bool {
+        self.blocks.is_empty() && self.widths.iter().sum::<f32>() <= 0.01 * self.widths.len() as f32
     }
 
     /// The level of each block in one row.

@@ -81,6 +81,11 @@ impl Codec {
             && self.shape.as_ref().is_none_or(|shape| Self::check_shape(shape, self.generated.len()).is_ok())
     }
 
+    /// Whether the generated columns share one linear scale.
+    pub fn is_affine(&self) -> bool {
+        matches!(self.generator, Generator::Affine(_))
+    }
+
     /// The length of a row of conditions.
     pub fn given_width(&self) -> usize {
         self.conditions.iter().map(|condition| condition.coding.width()).sum()

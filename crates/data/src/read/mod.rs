@@ -2,11 +2,12 @@
 
 mod csv;
 mod npy;
+mod parquet;
 
 use std::{fs::File, io::Read, path::Path};
 
-pub(crate) use self::csv::csv;
 pub use self::npy::Array;
+pub(crate) use self::{csv::csv, parquet::parquet};
 use crate::{Error, Result};
 
 /// A path's extension in lower case.

@@ -2,11 +2,12 @@
 
 mod csv;
 mod npy;
+mod parquet;
 
 use std::io;
 
 pub(crate) use self::csv::unguard;
-pub use self::{csv::CsvWriter, npy::NpyWriter};
+pub use self::{csv::CsvWriter, npy::NpyWriter, parquet::ParquetWriter};
 
 /// Takes rows a batch at a time, so that memory does not grow with their number.
 pub trait RowWriter {

@@ -1,5 +1,6 @@
 //! Every sampler against a Gaussian mixture, whose answers are known.
 
+mod likelihood;
 mod solvers;
 
 use burn::tensor::Device;
@@ -13,16 +14,18 @@ const CLOSE: f64 = 0.03;
 const RED: [f32; 2] = [0.0, NULL];
 const ANY: [f32; 2] = [NULL, NULL];
 
-/// Four overlapping components, labelled by a colour and a shape.
+/// Weight, mean, standard deviation, and the levels of a colour and a shape.
+type Part = (f32, [f32; 2], f32, [usize; 2]);
+const PARTS: [Part; 4] = [
+    (0.35, [-1.0, 0.2], 0.5, [0, 0]),
+    (0.15, [0.6, 1.0], 0.4, [0, 1]),
+    (0.3, [0.3, -0.6], 0.6, [1, 0]),
+    (0.2, [-0.3, 1.2], 0.5, [1, 1]),
+];
+
 fn mixture() -> Mixture {
-    let parts = [
-        (0.35, [-1.0, 0.2], 0.5, [0, 0]),
-        (0.15, [0.6, 1.0], 0.4, [0, 1]),
-        (0.3, [0.3, -0.6], 0.6, [1, 0]),
-        (0.2, [-0.3, 1.2], 0.5, [1, 1]),
-    ];
     let components =
-        parts.map(|(weight, mean, std, levels)| Component { weight, mean: mean.into(), std, levels: levels.into() });
+        PARTS.map(|(weight, mean, std, levels)| Component { weight, mean: mean.into(), std, levels: levels.into() });
     Mixture::new(components.into(), &Device::flex())
 }
 

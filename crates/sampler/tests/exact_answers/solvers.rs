@@ -2,7 +2,10 @@
 
 use burn::tensor::Tensor;
 use tiltflow_kernels::{download, read_backs};
-use tiltflow_model::{Field, path::time_at};
+use tiltflow_model::{
+    Field,
+    path::{grid, time_at},
+};
 use tiltflow_sampler::{Guided, Sampler, Solver, noise};
 
 use super::*;
@@ -12,7 +15,7 @@ const ROWS: usize = 200;
 fn solve(solver: Solver, steps: usize, tolerance: f32, kicks: &mut dyn FnMut() -> Tensor<2>) -> Vec<f32> {
     let field = mixture();
     let v = Guided::new(&field, &repeated(&ANY, ROWS), 1.0);
-    download(solver.solve(&v, noise(&field, &mut streams(ROWS)), steps, tolerance, kicks).unwrap())
+    download(solver.solve(&v, noise(&field, &mut streams(ROWS)), &grid(steps), tolerance, kicks).unwrap())
 }
 
 fn solve_ode(solver: Solver, steps: usize, tolerance: f32) -> Vec<f32> {
@@ -40,11 +43,12 @@ fn the_adaptive_solver_is_of_fifth_order_and_follows_its_tolerance() {
     let (truth, field) = (solve_ode(Solver::Heun, 1000, 0.0), mixture());
     let errors = [1e-3, 1e-4, 1e-6].map(|tolerance| gap(&solve_ode(Solver::Adaptive, 16, tolerance), &truth));
     assert!(errors[0] < 5e-3 && errors[1] < errors[0] / 3.0 && errors[2] < 1e-5, "{errors:?}");
-    // One step over a velocity whose time runs `span` times as fast errs by span⁶.
+    // One step of dx = span·x·dt errs by span⁶.
     let one_step = |span: f32| {
         let start = noise(&field, &mut streams(1)).ones_like();
-        let end =
-            Solver::Adaptive.solve(&|x: Tensor<2>, _: &_| x * span, start, 1, 1.0, &mut || unreachable!()).unwrap();
+        let end = Solver::Adaptive
+            .solve(&|x: Tensor<2>, _: &_| x * span, start, &grid(1), 1.0, &mut || unreachable!())
+            .unwrap();
         (download(end)[0] - span.exp()).abs()
     };
     let order = (one_step(-1.0) / one_step(-0.5)).log2() - 1.0;

@@ -13,7 +13,7 @@ use tiltflow_data::{names, write_atomically};
 pub(crate) use self::{
     images::Images,
     lines::losses,
-    pairs::{Series, choose_columns, pairs},
+    pairs::{Axis, Series, choose_columns, pairs, svg},
 };
 use crate::{Error, Result};
 

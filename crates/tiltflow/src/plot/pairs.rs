@@ -6,7 +6,7 @@ use plotters::{coord::Shift, prelude::*};
 use tiltflow_data::{Codec, Heading, Kind};
 use tiltflow_kernels::{Purpose, Stream};
 
-use super::{COLOURS, Drawn, FONT, Picture, clip, span, tick};
+use super::{COLOURS, Drawn, FONT, Picture, clip, load_font, span, tick};
 
 const MOST_COLUMNS: usize = 4;
 const BINS: usize = 30;
@@ -57,8 +57,20 @@ pub(crate) fn pairs(headings: &[Heading], series: &[Series]) -> Picture {
     })
 }
 
+/// The histogram of one column or the scatter plot of two, as an SVG element. Its text is escaped.
+pub(crate) fn svg(axes: &[Axis]) -> String {
+    load_font();
+    let mut text = String::new();
+    let area = SVGBackend::with_string(&mut text, (360, 250)).into_drawing_area();
+    if let [across, up] = *axes { scatter(&area, across, up) } else { histogram(&area, axes[0]) }
+        .and_then(|()| area.present())
+        .expect("drawing in memory");
+    drop(area);
+    text
+}
+
 /// A column, with its values in each series.
-pub(super) type Axis<'a> = (&'a Heading, &'a [Vec<f64>]);
+pub(crate) type Axis<'a> = (&'a Heading, &'a [Vec<f64>]);
 
 /// Leaves out the outer 0.2%, which would squeeze the rest into a corner.
 fn extent((heading, series): Axis) -> Range<f64> {
@@ -105,7 +117,7 @@ fn frame<B: DrawingBackend>(
     fill(&mut chart)
 }
 
-pub(super) fn scatter<B: DrawingBackend>(area: &DrawingArea<B, Shift>, across: Axis, up: Axis) -> Drawn<B> {
+fn scatter<B: DrawingBackend>(area: &DrawingArea<B, Shift>, across: Axis, up: Axis) -> Drawn<B> {
     let (x, y, mut stream) = (extent(across), extent(up), Stream::new(0, Purpose::Sample));
     let mut jitter =
         |heading: &Heading| if heading.has_levels() { f64::from(stream.uniform() - 0.5) * 0.6 } else { 0.0 };
@@ -123,7 +135,7 @@ pub(super) fn scatter<B: DrawingBackend>(area: &DrawingArea<B, Shift>, across: A
     })
 }
 
-pub(super) fn histogram<B: DrawingBackend>(area: &DrawingArea<B, Shift>, axis: Axis) -> Drawn<B> {
+fn histogram<B: DrawingBackend>(area: &DrawingArea<B, Shift>, axis: Axis) -> Drawn<B> {
     let (mut x, mut bins) = (extent(axis), BINS);
     if axis.0.has_levels() || axis.0.kind == Kind::Integer {
         // Each bin holds the same number of whole values.

@@ -3,6 +3,7 @@
 mod configs;
 mod runs;
 mod sampling;
+mod tables;
 
 use std::{
     fs,

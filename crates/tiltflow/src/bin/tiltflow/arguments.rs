@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use tiltflow::{DeviceChoice, Request, Sampler, Solver};
+use tiltflow::{DeviceChoice, Request, Sampler, Scoring, Solver};
 
 /// Conditional flow matching: train a flow on your data, then steer its samples.
 #[derive(Parser)]
@@ -63,6 +63,37 @@ pub enum Command {
         after_help = "Example:\n  tiltflow sample runs/digits --given label=7 --guidance 2 -n 64 --out sevens.png"
     )]
     Sample(Sample),
+    /// Give the log-density of real rows
+    #[command(
+        after_help = "Example:\n  tiltflow likelihood runs/penguins --input datasets/penguins.csv --out scores.csv"
+    )]
+    Likelihood {
+        #[command(flatten)]
+        rows: RealRows,
+        /// A .csv, .parquet or .npy file [default: CSV on standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+        /// Estimates to average for each row, where the figure is not exact
+        #[arg(long, value_name = "N", default_value_t = Scoring::new("").draws)]
+        draws: usize,
+    },
+    /// Check that a model's 50% and 90% intervals cover new rows that often
+    #[command(after_help = "Example:\n  tiltflow calibrate runs/posterior --input new_simulations.csv")]
+    Calibrate(RealRows),
+    /// Measure how well samples match real rows
+    #[command(after_help = "Example:\n  tiltflow compare datasets/penguins.csv samples.csv --out report.html")]
+    Compare {
+        /// The real table
+        real: PathBuf,
+        /// The samples
+        samples: PathBuf,
+        /// Also write a .html report with plots
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+        /// Set a key of the [data] section for the real table
+        #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+        set: Vec<(String, String)>,
+    },
 }
 
 #[derive(Args)]
@@ -87,7 +118,7 @@ pub struct Train {
 pub struct Sample {
     /// A run folder, or a Gaussian mixture in a .json file
     pub model: PathBuf,
-    /// A .csv, .npy or .png file, or a folder for images [default: CSV on standard output]
+    /// A .csv, .parquet, .npy or .png file, or a folder for images [default: CSV on standard output]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Samples for each row of conditions
@@ -111,6 +142,26 @@ pub struct Sample {
     /// The error that the adaptive solver allows a step
     #[arg(long, default_value_t = Sampler::default().tolerance)]
     tolerance: f32,
+}
+
+#[derive(Args)]
+pub struct RealRows {
+    /// A run folder, or a Gaussian mixture in a .json file
+    pub model: PathBuf,
+    /// The rows, with any conditions as columns beside them
+    #[arg(long, value_name = "FILE")]
+    input: PathBuf,
+    /// A condition for every row. For a vector, the value is a .npy file
+    #[arg(long, value_name = "COL=VALUE", value_parser = pair)]
+    given: Vec<(String, String)>,
+}
+
+impl RealRows {
+    pub fn scoring(&self, common: &Common) -> Scoring {
+        let mut scoring = Scoring::new(&self.input);
+        (scoring.given, scoring.seed) = (self.given.clone(), common.seed.unwrap_or(0));
+        scoring
+    }
 }
 
 impl Sample {

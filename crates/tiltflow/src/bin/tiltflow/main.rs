@@ -72,6 +72,25 @@ impl Session {
                 )?;
                 self.wrote(rows, out)
             }
+            Command::Likelihood { rows, out, draws } => {
+                let (engine, mut scoring) = (self.engine()?, rows.scoring(&self.common));
+                scoring.draws = draws;
+                let found =
+                    Model::open(&rows.model, &engine)?.likelihood_to(&scoring, out.as_deref(), &self.terminal)?;
+                let mean = found.iter().map(|row| row.log_density).sum::<f64>() / found.len() as f64;
+                self.terminal.note(&format!("mean log-density: {mean:.4} nats"));
+                self.wrote(found.len(), out.as_deref())
+            }
+            Command::Calibrate(rows) => self.print(
+                &Model::open(&rows.model, &self.engine()?)?.calibrate(&rows.scoring(&self.common), &self.terminal)?,
+            ),
+            Command::Compare { real, samples, out, set } => {
+                let engine = Engine::new(DeviceChoice::Cpu, self.common.threads.map(usize::from))?;
+                let comparison =
+                    tiltflow::compare(&overridden(Config::new(real), &set)?.data, samples, &engine, &self.terminal)?;
+                out.map_or(Ok(()), |out| comparison.write_page(out))?;
+                self.print(&comparison)
+            }
         }
     }
 

@@ -1,0 +1,73 @@
+//! A file of real rows, read in a trained model's terms.
+
+use std::path::Path;
+
+use crate::{Codec, Encoded, Error, Query, Result, Source, Table, extension, names};
+
+/// Rows that hold every generated column, and perhaps conditions.
+#[derive(Clone, Debug)]
+pub struct Observed {
+    /// The number of rows.
+    pub rows: usize,
+    /// The values of each of the codec's headings. Those of a condition are empty.
+    columns: Vec<Vec<f64>>,
+}
+
+impl Observed {
+    /// Reads `path`, and adds the conditions among its columns to `query`. An array's columns are taken in order.
+    pub fn read(path: &Path, codec: &Codec, source: &Source, query: &mut Query) -> Result<Self> {
+        // The training file itself may need its settings for the layout.
+        let is_source =
+            path.canonicalize().is_ok_and(|path| source.path.canonicalize().is_ok_and(|source| source == path));
+        let source = if is_source { source.clone() } else { source.for_other_file() };
+        let mut table = Table::read(path, &source)?;
+        let headings = || codec.generated.iter().map(|&column| &codec.headings[column]);
+        if extension(path) == "npy" && table.names.len() == codec.generated.len() {
+            table.names = headings().map(|heading| heading.name.clone()).collect();
+        }
+        let mut index = names::Index::new(&table.names);
+        let find = |name: &str| {
+            Some(index.find_or_add(name))
+                .filter(|&column| column < table.names.len())
+                .map_or_else(|| table.find(name), Ok)
+        };
+        let wanted: Vec<usize> = headings().map(|heading| heading.name.as_str()).map(find).collect::<Result<_>>()?;
+
+        let mut columns = vec![Vec::new(); codec.headings.len()];
+        let parsed = table.parse_as(&wanted.iter().copied().zip(headings()).collect::<Vec<_>>(), &source)?;
+        codec.generated.iter().zip(parsed).for_each(|(&column, parsed)| columns[column] = parsed.values);
+        query.give_table(codec, &table, &source)?;
+        if query.rows > 1 && query.rows != table.rows() {
+            return Err(Error::content(
+                path,
+                format!("it has {} rows, but a condition has {}", table.rows(), query.rows),
+            ));
+        }
+        let observed = Self { rows: table.rows(), columns };
+        let mut unknown =
+            (0..observed.rows).filter_map(|row| Some((row, codec.unknown(|column| observed.value(row, column))?)));
+        if let Some((row, column)) = unknown.next() {
+            let column = wanted[codec.generated.partition_point(|&other| other < column)];
+            let fault =
+                table.fault(row, column, format!("training had nothing like {:?}", table.columns[column].get(row)));
+            if codec.is_affine() {
+                return Err(fault);
+            }
+            query.notes.push(format!(
+                "warning: {fault}. Such a cell counts as its column's rarest value, in {} rows",
+                1 + unknown.count()
+            ));
+        }
+        Ok(observed)
+    }
+
+    /// A generated cell, by its column's position among the codec's headings.
+    pub fn value(&self, row: usize, column: usize) -> f64 {
+        self.columns[column][row]
+    }
+
+    /// The rows in model units.
+    pub fn encode(&self, codec: &Codec) -> Encoded {
+        codec.encode(self.rows, |row, column| self.value(row, column))
+    }
+}
