@@ -19,6 +19,9 @@ const RADIUS: f32 = 2.0;
 /// Eight standard deviations from its corner, a point never decodes to another level.
 const SPREAD: f32 = RADIUS / 8.0;
 
+/// Beside categories, the gains of the real inputs and of the posteriors, most of whose entries are near zero.
+const INPUT_GAINS: (f32, f32) = (2.0, 4.0);
+
 /// A flow's definition, without its weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flow {
@@ -58,10 +61,15 @@ impl Flow {
     /// This flow with `weights`, which may be tracked by autodiff.
     pub fn with(&self, weights: Vec<Tensor<2>>) -> TrainedFlow {
         let device = weights[0].device().without_autodiff();
-        let log_shares =
-            std::iter::repeat_n(0.0, self.reals).chain(self.shares.iter().flatten().map(|share| share.ln()));
-        let log_shares = upload(log_shares.collect(), 1, &device);
-        TrainedFlow { network: self.network.clone(), layout: self.layout(), log_shares, weights, device }
+        let row = |f: fn(f32) -> f32| {
+            upload(
+                std::iter::repeat_n(0.0, self.reals).chain(self.shares.iter().flatten().copied().map(f)).collect(),
+                1,
+                &device,
+            )
+        };
+        let (shares, log_shares) = (row(std::convert::identity), row(f32::ln));
+        TrainedFlow { network: self.network.clone(), layout: self.layout(), shares, log_shares, weights, device }
     }
 }
 
@@ -70,6 +78,7 @@ impl Flow {
 pub struct TrainedFlow {
     network: Mlp,
     layout: Layout,
+    shares: Tensor<2>,
     log_shares: Tensor<2>,
     weights: Vec<Tensor<2>>,
     device: Device,
@@ -105,7 +114,8 @@ impl TrainedFlow {
         // A category is read as its posterior on its own: that holds all its evidence and none of the spare noise.
         let z = z + self.log_shares.clone();
         let logits = z.clone() * self.by_kind(&0.0.into(), |_| (0.0, 1.0));
-        self.network.forward(&self.weights, block_softmax(z, &self.layout), t, embedding, Some(&logits))
+        let input = (block_softmax(z, &self.layout) - self.shares.clone()) * self.by_kind(&0.0.into(), |_| INPUT_GAINS);
+        self.network.forward(&self.weights, input, t, embedding, Some(&logits))
     }
 
     /// Factors for x: `f` gives that of the real values and that of the categories.

@@ -34,6 +34,7 @@ mod plot;
 mod preview;
 mod run_folder;
 mod sample;
+mod shares;
 mod train;
 
 pub use calibration::{Calibration, Coverage};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tiltflow_data::{Dataset, write_atomically};
 use tiltflow_kernels::{Engine, Purpose, Stream};
 use tiltflow_model::Flow;
-use tiltflow_trainer::{FlowMatching, Monitor, Outcome, Progress, Rows, Settings, Training, conditions};
+use tiltflow_trainer::{FlowMatching, Monitor, Outcome, Progress, Rows, Settings, Training, conditions, save_weights};
 
 use crate::{
     Calibration, Config, Error, Existing, Model, Observer, Result, Solver, Status, calibration, defaults,
@@ -15,6 +15,7 @@ use crate::{
     run_folder::{
         CHECKPOINT, LOSS_LOG, LOSS_PLOT, Lock, Manifest, PREVIEW, SUMMARY, WEIGHTS, check_destination, write_json,
     },
+    shares,
 };
 
 const MAX_PARAMETERS: usize = 500_000_000;
@@ -91,7 +92,10 @@ pub fn train(
 
     let progress = training.progress();
     plot::losses(&progress.log).save(&folder.join(LOSS_PLOT))?;
-    let model = Model::open(folder, engine)?;
+    let (mut model, mut weights) = (Model::open(folder, engine)?, training.best().to_vec());
+    let examples = progress.step * config.train.batch.unwrap_or(1) as u64;
+    shares::correct(&mut model, flow, &mut weights, (&dataset, examples), observer)?;
+    save_weights(&folder.join(WEIGHTS), &flow.network.parameters(), &weights)?;
     preview::draw(&model, rows)?.save(&folder.join(PREVIEW))?;
     let calibration = model.calibrate_held_out(rows, closing.calibration_rows)?;
     let best = progress.best().expect("a finished run has been validated");
@@ -162,9 +166,14 @@ impl Closing {
         let is_checked = !codec.conditions.is_empty() && codec.shape.is_none();
         let calibration_rows =
             if is_checked { ((allowed / per_sample) as usize / calibration::DRAWS).min(500) } else { 0 };
+        let correcting = config
+            .train
+            .minutes
+            .filter(|_| !flow.shares.is_empty())
+            .map_or(0.0, |minutes| minutes * 60.0 * shares::EFFORT);
         Self {
             calibration_rows,
-            seconds: 0.15 + per_sample * (preview::SAMPLES + calibration_rows * calibration::DRAWS) as f64,
+            seconds: 0.15 + correcting + per_sample * (preview::SAMPLES + calibration_rows * calibration::DRAWS) as f64,
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::Method;
 
 const WARM_UP: f64 = 50.0;
 /// The share of the steps so far that the average of the weights remembers.
-const MEMORY: f32 = 0.05;
+const MEMORY: f32 = 0.1;
 /// With no limit set, training has stalled when its second half gained less than this share of the loss.
 const WORTHWHILE: f32 = 0.001;
 /// With no limit set, the rate falls as 1/√step from here, or its own noise would pass for a stall.

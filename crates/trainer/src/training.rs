@@ -102,6 +102,11 @@ impl<'a> Training<'a> {
         &self.progress
     }
 
+    /// The averaged weights with the best validation loss so far.
+    pub fn best(&self) -> &[Tensor<2>] {
+        &self.best
+    }
+
     /// Trains to the end of the schedule. The time since `started` counts as spent.
     pub fn run(&mut self, started: Instant, monitor: &mut dyn Monitor) -> Result<Outcome, Error> {
         self.engine.install(|| self.run_on_engine(started, monitor))

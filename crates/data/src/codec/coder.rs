@@ -50,6 +50,10 @@ impl Coder {
         Self { atoms: atoms.into_iter().map(|(value, _)| value).collect(), missing: missing > 0, rest, counts }
     }
 
+    pub fn states(&self) -> usize {
+        self.counts.len()
+    }
+
     pub fn reals(&self) -> usize {
         self.rest.is_some().into()
     }
@@ -75,7 +79,7 @@ impl Coder {
     }
 
     /// `None` for a value that no training row was like.
-    fn state(&self, value: f64) -> Option<usize> {
+    pub fn state(&self, value: f64) -> Option<usize> {
         if value.is_nan() {
             return self.missing.then_some(self.atoms.len());
         }
@@ -127,12 +131,15 @@ impl Coder {
 
 /// The commonest values among those that stand far above their neighbours, in order.
 fn spikes(tally: &[(f64, usize)], most: usize) -> Vec<(f64, usize)> {
-    let least = (total(tally) / 1000).max(10);
+    let least = (total(tally) / 2000).max(10);
+    let unit = tally.windows(2).map(|pair| pair[1].0 - pair[0].0).fold(f64::MAX, f64::min);
     let stands_out = |k: usize| {
-        let mut near: Vec<usize> =
-            (k.saturating_sub(3)..tally.len().min(k + 4)).filter(|&j| j != k).map(|j| tally[j].1).collect();
+        let window = &tally[k.saturating_sub(3)..tally.len().min(k + 4)];
+        let mut near: Vec<usize> = window.iter().filter(|other| **other != tally[k]).map(|(_, count)| *count).collect();
         near.sort_unstable();
-        near.get(near.len() / 2).is_some_and(|&usual| tally[k].1 >= 4 * usual)
+        // Values that could occur here and never do are neighbours too, with a count of zero.
+        let is_isolated = window[window.len() - 1].0 - window[0].0 > 8.0 * unit * window.len() as f64;
+        is_isolated || near.get(near.len() / 2).is_some_and(|&usual| tally[k].1 >= 4 * usual)
     };
     let mut spikes: Vec<_> =
         (0..tally.len()).filter(|&k| tally[k].1 >= least && stands_out(k)).map(|k| tally[k]).collect();

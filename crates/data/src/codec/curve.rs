@@ -3,16 +3,16 @@
 use std::f64::consts::{SQRT_2, TAU};
 
 use serde::{Deserialize, Serialize};
-use statrs::function::erf::{erfc, erfc_inv};
+use statrs::function::erf::erfc_inv;
 
 use crate::column::{rank_at, total};
 
 /// A knot is kept where the data departs from a line by this many standard errors.
 const SIGNIFICANCE: f64 = 2.0;
-/// The most room that an empty stretch of the column is given.
+/// A nearly empty stretch of this many standard deviations is a gap.
+const GAP: f64 = 0.25;
+/// The most room that a gap is given.
 const WIDEST_GAP: f64 = 2.0;
-/// The most room that crowded values are given for each unit of probability: that of a uniform variable of unit variance.
-const MOST_STRETCH: f64 = 3.46;
 
 /// Knots (x, z), increasing in both. Beyond the ends, the outer pieces continue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ impl Curve {
     /// Fits distinct values with counts, each spread over a cell of width `step`. There must be two values, or a step.
     pub(super) fn fit(tally: &[(f64, usize)], step: f64) -> Self {
         let mut knots = simplify(&normal_scores(tally, step));
-        temper(&mut knots, tally, step);
+        widen_gaps(&mut knots, tally, step);
         // The tails continue at the slope of the outer unit of z, which is steadier than that of the last piece.
         let (inner, first, last) = (Self(knots.clone()), knots[0], knots[knots.len() - 1]);
         knots.insert(0, [2.0 * first[0] - inner.backward(first[1] + 1.0), first[1] - 1.0]);
@@ -33,6 +33,12 @@ impl Curve {
         let (mean, spread) = moments(tally, |x| curve.forward(x));
         curve.0.iter_mut().for_each(|knot| knot[1] = (knot[1] - mean) / spread.max(0.5));
         curve
+    }
+
+    /// A straight line, with unit spread.
+    pub(super) fn line(tally: &[(f64, usize)]) -> Self {
+        let (mean, spread) = moments(tally, |x| x);
+        Self(vec![[mean, 0.0], [mean + spread, 1.0]])
     }
 
     pub(super) fn forward(&self, x: f64) -> f64 {
@@ -104,20 +110,15 @@ fn simplify(points: &[[f64; 3]]) -> Vec<[f64; 2]> {
     kept.into_iter().map(|k| [points[k][0], points[k][1]]).collect()
 }
 
-/// Pulls the curve towards a line where normal scores would bend a simple relation between columns. They close the
-/// gap between two modes, which the network's least error would then cross, and they stretch a sharp edge without limit.
-fn temper(knots: &mut [[f64; 2]], tally: &[(f64, usize)], step: f64) {
-    let [low, centre, high] = [0.01, 0.5, 0.99].map(|share| tally[rank_at(tally, share)].0);
+/// Normal scores close the gap between two modes, and the network's least error would then cross it.
+fn widen_gaps(knots: &mut [[f64; 2]], tally: &[(f64, usize)], step: f64) {
+    let [low, high] = [0.01, 0.99].map(|share| tally[rank_at(tally, share)].0);
     let spread = moments(tally, |x| x.clamp(low, high)).1.max(step).max(f64::MIN_POSITIVE);
-    let linear = |[x, _]: [f64; 2]| ((x - centre) / spread).clamp(-1e300, 1e300);
-    let gentle = |knot| 2.0 * (linear(knot) / 2.0).asinh();
-    let share = |[_, z]: [f64; 2]| erfc(-z / SQRT_2) / 2.0;
     let mut before = knots[0];
     for k in 1..knots.len() {
-        let knot = knots[k];
-        let least = (gentle(knot) - gentle(before)).clamp(1e-9, WIDEST_GAP);
-        let most = (linear(knot) - linear(before)).max(MOST_STRETCH * (share(knot) - share(before)));
-        knots[k][1] = knots[k - 1][1] + (knot[1] - before[1]).min(most).max(least);
-        before = knot;
+        let (rise, run) = (knots[k][1] - before[1], (knots[k][0].min(high) - before[0].max(low)) / spread);
+        before = knots[k];
+        knots[k][1] =
+            knots[k - 1][1] + if run > GAP.max(4.0 * rise) { run.min(WIDEST_GAP).max(rise) } else { rise.max(1e-9) };
     }
 }

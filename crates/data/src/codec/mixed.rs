@@ -1,9 +1,11 @@
 //! A table's generated columns, each as one or two variables.
 
+use std::cmp::Reverse;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Encoded, coder::Coder, scale::Limits};
+use super::{Encoded, coder::Coder, derived::Derived, scale::Limits};
 use crate::{
     Column, Kind,
     column::{DAY, central_range, tally},
@@ -13,6 +15,8 @@ use crate::{
 const STATE_BUDGET: usize = 512;
 /// How many earlier date columns are tried as the start that a date follows.
 const NEAREST_DATES: usize = 4;
+/// How many columns are tried as the one that determines another, which keeps the search linear in a wide table.
+const MOST_PARENTS: usize = 64;
 
 /// What a variable measures of its column.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,15 +51,25 @@ struct Variable {
     coder: Coder,
 }
 
+impl Variable {
+    /// Whether it is a whole column with several states and no real value.
+    fn is_discrete(&self) -> bool {
+        self.part == Part::Value && self.coder.reals() == 0 && self.coder.states() > 1
+    }
+}
+
 /// The variables of a table, in the order that the model holds them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Mixed(Vec<Variable>);
+pub struct Mixed {
+    variables: Vec<Variable>,
+    derived: Vec<Derived>,
+}
 
 impl Mixed {
     /// Fits the `generated` columns, each with its declared limits.
     pub(super) fn fit(columns: &[Column], generated: &[(usize, Limits)]) -> Self {
         let numeric = generated.iter().filter(|(column, _)| !columns[*column].heading.has_levels()).count();
-        let most_atoms = (STATE_BUDGET / numeric.max(1)).clamp(2, 32);
+        let most_atoms = (STATE_BUDGET / numeric.max(1)).clamp(2, 40);
         let fit = |(position, &(column, limits)): (usize, &(usize, Limits))| {
             let kind = columns[column].heading.kind;
             let parts = match start_of(column, &generated[..position], columns) {
@@ -87,25 +101,52 @@ impl Mixed {
                 Variable { column, part, coder }
             })
         };
-        Self(generated.par_iter().enumerate().flat_map_iter(fit).collect())
+        let mut fitted: Vec<Variable> = generated.par_iter().enumerate().flat_map_iter(fit).collect();
+        // A column can be determined only by one with at least as many states, so those come first.
+        fitted
+            .sort_by_key(|variable| Reverse(if variable.is_discrete() { variable.coder.states() } else { usize::MAX }));
+        let mut mixed = Self { variables: Vec::new(), derived: Vec::new() };
+        for variable in fitted {
+            let values = |variable: &Variable| &columns[variable.column].values[..];
+            let parents =
+                mixed.variables.iter().enumerate().filter(|(_, parent)| parent.is_discrete() && variable.is_discrete());
+            let rule = |(k, parent): (usize, &Variable)| {
+                Derived::fit(variable.column, values(&variable), k, (&parent.coder, values(parent)))
+            };
+            match parents.take(MOST_PARENTS).find_map(rule) {
+                Some(derived) => mixed.derived.push(derived),
+                None => mixed.variables.push(variable),
+            }
+        }
+        mixed
+    }
+
+    /// The log-probability that each derived column has its value in this row.
+    fn rules(&self, row: impl Fn(usize) -> f64) -> impl Iterator<Item = (usize, f64)> {
+        self.derived.iter().map(move |derived| {
+            let parent = &self.variables[derived.parent];
+            (derived.column, derived.log_probability(&parent.coder, row(parent.column), row(derived.column)))
+        })
     }
 
     pub(super) fn reals(&self) -> usize {
-        self.0.iter().map(|variable| variable.coder.reals()).sum()
+        self.variables.iter().map(|variable| variable.coder.reals()).sum()
     }
 
     pub(super) fn shares(&self) -> Vec<Vec<f32>> {
-        self.0.iter().flat_map(|variable| variable.coder.shares()).collect()
+        self.variables.iter().flat_map(|variable| variable.coder.shares()).collect()
     }
 
     pub(super) fn encode(&self, row: impl Fn(usize) -> f64, out: &mut Encoded) {
-        for Variable { column, part, coder } in &self.0 {
+        for Variable { column, part, coder } in &self.variables {
             coder.encode(part.of(*column, &row), out);
         }
     }
 
     pub(super) fn log_stretch(&self, row: impl Fn(usize) -> f64) -> f64 {
-        self.0.iter().map(|Variable { column, part, coder }| coder.log_stretch(part.of(*column, &row))).sum()
+        let stretches =
+            self.variables.iter().map(|Variable { column, part, coder }| coder.log_stretch(part.of(*column, &row)));
+        stretches.chain(self.rules(&row).map(|(_, log_probability)| log_probability)).sum()
     }
 
     /// The first column whose value is unlike any in training.
@@ -113,20 +154,30 @@ impl Mixed {
         let is_unknown = |variable: &&Variable| {
             variable.part != Part::Clock && !variable.coder.knows(variable.part.of(variable.column, &row))
         };
-        self.0.iter().find(is_unknown).map(|variable| variable.column)
+        self.variables
+            .iter()
+            .find(is_unknown)
+            .map(|variable| variable.column)
+            .or_else(|| self.rules(&row).find(|(_, log_probability)| *log_probability < 0.0).map(|(column, _)| column))
     }
 
     pub(super) fn decode(&self, x: &[f32], row: &mut [f64]) -> bool {
         let mut overshoots = false;
         let (mut reals, mut blocks) = x.split_at(self.reals());
-        for Variable { column, part, coder } in &self.0 {
+        for Variable { column, part, coder } in &self.variables {
             let (value, is_beyond) = coder.decode(&mut reals, &mut blocks);
             overshoots |= is_beyond;
-            row[*column] = match *part {
-                Part::Value | Part::Day => value,
-                Part::Clock => row[*column] + value,
-                Part::Since(start) => row[start] + value,
-            };
+            row[*column] = if *part == Part::Clock { row[*column] + value } else { value };
+        }
+        for derived in &self.derived {
+            let parent = &self.variables[derived.parent];
+            row[derived.column] = derived.value(&parent.coder, row[parent.column]);
+        }
+        // These keep the file's order, so each start is complete before it is used.
+        for Variable { column, part, .. } in &self.variables {
+            if let Part::Since(start) = *part {
+                row[*column] += row[start];
+            }
         }
         overshoots
     }

@@ -4,6 +4,7 @@ mod affine;
 mod coder;
 mod condition;
 mod curve;
+mod derived;
 mod encoded;
 mod fit;
 mod mixed;

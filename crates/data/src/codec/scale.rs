@@ -66,7 +66,15 @@ impl Scale {
             if support.cell() > 0.0 && (support.value(at) - bound) * inward < 0.0 { at + inward } else { at }
         };
         let bounds = [min.map(|min| inside(min, 1.0)), max.map(|max| inside(max, -1.0))];
-        Self { curve: Curve::fit(&positions, support.cell()), support, bounds }
+        // Normal scores would stretch both edges of a box without limit, and bend every simple relation with it.
+        let is_box = positions.len() > 4 * EDGE_ROWS
+            && [1.0, -1.0].iter().all(|&inward| sharp_edge(&positions, inward).is_some())
+            && is_level(&positions);
+        Self {
+            curve: if is_box { Curve::line(&positions) } else { Curve::fit(&positions, support.cell()) },
+            support,
+            bounds,
+        }
     }
 
     /// The centre and width of the value's cell, in model units.
@@ -121,7 +129,7 @@ impl Support {
             Self::Grid { origin, step: if open { 1.0 } else { step.max(1.0) }, decimals }
         });
         // Few values seen once means few not yet seen (Good 1953). If those seen leave holes in their grid, they are codes.
-        let is_complete = values.iter().filter(|(_, count)| *count == 1).count() * 100 <= total(values);
+        let is_complete = values.iter().filter(|(_, count)| *count == 1).count() * 50 <= total(values);
         let (low, high) = (rank_at(values, 0.05), rank_at(values, 0.95));
         let cells = grid.position(values[high].0) - grid.position(values[low].0);
         let has_holes = grid == Self::Real || ((high - low) as f64) < 0.9 * cells;
@@ -161,6 +169,14 @@ fn sharp_edge(tally: &[(f64, usize)], inward: f64) -> Option<f64> {
     let at = |rank: usize| tally[rank_at(tally, 0.5 + inward * ((rank as f64 + 0.5) / rows - 0.5))].0;
     let (outer, next) = (at(EDGE_ROWS) - at(0), at(4 * EDGE_ROWS) - at(EDGE_ROWS));
     (rows >= 12.0 * EDGE_ROWS as f64 && outer.abs() < 0.55 * next.abs()).then(|| at(0) - 3.0 * outer / EDGE_ROWS as f64)
+}
+
+/// Whether each decile lies near that of a uniform distribution.
+fn is_level(tally: &[(f64, usize)]) -> bool {
+    let (least, greatest) = (tally[0].0, tally[tally.len() - 1].0);
+    (1..10)
+        .map(|k| f64::from(k) / 10.0)
+        .all(|share| ((tally[rank_at(tally, share)].0 - least) / (greatest - least) - share).abs() < 0.05)
 }
 
 /// The fewest decimals that spell 98% of the cells, so that a stray 9.5666667 does not set the precision.

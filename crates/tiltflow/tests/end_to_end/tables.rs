@@ -91,12 +91,12 @@ fn penguin_samples_are_no_closer_to_the_training_rows_than_held_out_penguins_are
 fn the_report_is_one_page_in_which_text_stays_text() {
     let desk = Desk::new();
     desk.table("real", "<script>a</script>,b", 50, "", |stream| {
-        format!("<b>{},{}", stream.choose(&[1.0, 1.0]), stream.normal())
+        format!("<i>{},{}", stream.choose(&[1.0, 1.0]), stream.normal())
     });
     desk.run("compare real.csv real.csv --out report.html");
     let page = String::from_utf8(desk.read("report.html")).unwrap();
     assert!(page.matches("<svg").count() == 3 && page.contains("&lt;script&gt;"));
-    assert!(["<script", "<b>0", "src=", "href="].iter().all(|markup| !page.contains(markup)));
+    assert!(["<script", "<i>", "src=", "href="].iter().all(|markup| !page.contains(markup)));
     desk.refuses("compare real.csv real.csv --out real.csv", &[".html"]);
     desk.refuses("compare real.csv datasets/penguins.csv", &["shares no column"]);
 }
