@@ -2,7 +2,12 @@
 
 use std::path::Path;
 
-use crate::{Array, Codec, Column, Encoded, Error, Kind, Result, Source, Table, codec::Inputs, names, read::extension};
+use crate::{
+    Array, Codec, Coding, Column, Condition, Encoded, Error, Kind, Result, Source, Table,
+    codec::{Inputs, combinations},
+    names,
+    read::extension,
+};
 
 /// Training data in model units.
 #[derive(Clone, Debug)]
@@ -94,6 +99,43 @@ impl Dataset {
         notes.extend(left_out);
         let (encoded, given) = (inputs.encode(&codec), inputs.encode_conditions(&codec).map_err(fault)?);
         Ok(Self { codec, encoded, identifiers, notes, fingerprint, given, groups })
+    }
+
+    /// A copy with further categorical conditions: the columns `wanted`, and with `all_labels` those of `source.labels` too.
+    pub fn with_classes(&self, source: &Source, wanted: &[String], all_labels: bool) -> Result<Self> {
+        let (mut copy, mut wanted) = (self.clone(), wanted.to_vec());
+        let tables = if wanted.is_empty() && !all_labels { Vec::new() } else { Files::read(source)?.tables };
+        wanted.extend(tables.last().filter(|_| all_labels).into_iter().flat_map(|table| table.names.clone()));
+        let places: Vec<(&Table, usize)> =
+            tables.iter().flat_map(|table| (0..table.names.len()).map(move |column| (table, column))).collect();
+        let known: Vec<&String> = places.iter().map(|(table, column)| &table.names[*column]).collect();
+        for name in &wanted {
+            let (table, index) = places[names::find("column for the classifier", name, &known)
+                .map_err(|cause| Error::content(&source.path, cause))?];
+            let (name, codec) = (&table.names[index], &mut copy.codec);
+            if codec.conditions.iter().any(|condition| condition.name == *name) {
+                continue;
+            }
+            let column = table.parse(&[(index, source.kinds.get(name).copied())], source)?.columns.remove(0);
+            if table.rows() != self.rows() || !(column.heading.has_levels() || column.heading.kind == Kind::Integer) {
+                return Err(Error::content(
+                    &table.path,
+                    format!("column {name:?} is not a category with a value for each of the {} rows", self.rows()),
+                ));
+            }
+            let (coding, mut given) = (Coding::fit_levels(&column), Vec::new());
+            for (row, value) in column.values.iter().enumerate() {
+                let (width, mut level) = (copy.given.len() / self.rows(), [0.0]);
+                coding.encode(&[*value], Some(&column.heading), &mut level).expect("the levels are the column's own");
+                given.extend(copy.given[row * width..][..width].iter().chain(&level));
+            }
+            let position =
+                codec.headings.iter().position(|heading| heading.name == *name).unwrap_or(codec.headings.len());
+            codec.headings.extend((position == codec.headings.len()).then_some(column.heading));
+            codec.conditions.push(Condition { name: name.clone(), column: Some(position), coding });
+            (codec.combinations, copy.given) = (combinations(codec, &given, self.rows()), given);
+        }
+        Ok(copy)
     }
 
     /// The number of rows.

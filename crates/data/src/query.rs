@@ -26,7 +26,8 @@ impl Query {
         Ok(query)
     }
 
-    fn give(&mut self, codec: &Codec, origin: &str, name: &str, value: &str) -> Result<()> {
+    /// Gives one more condition.
+    pub fn give(&mut self, codec: &Codec, origin: &str, name: &str, value: &str) -> Result<()> {
         let index = codec.condition(name).map_err(|cause| Error::content(origin, cause))?;
         match codec.conditions[index].coding {
             Coding::Vector(_) => self.give_vector(codec, index, Array::read(Path::new(value))?),
@@ -214,6 +215,20 @@ impl Query {
 }
 
 impl Codec {
+    /// A category's position among the categories, and the level that `value` spells. The error is a cause alone.
+    pub fn level(&self, name: &str, value: &str) -> std::result::Result<(usize, u32), String> {
+        let index = self.condition(name)?;
+        let category = self
+            .category_positions()
+            .position(|other| other == index)
+            .ok_or_else(|| format!("{name:?} is not a category"))?;
+        match Query::from_pairs(self, "", &[(name.into(), value.into())]) {
+            Ok(query) => Ok((category, query.features[index].as_ref().expect("it is given")[0] as u32)),
+            Err(Error::Content { cause, .. }) => Err(cause),
+            Err(other) => Err(other.to_string()),
+        }
+    }
+
     /// The position of a condition, or a message that suggests the nearest.
     pub fn condition(&self, name: &str) -> std::result::Result<usize, String> {
         let known: Vec<&str> = self.conditions.iter().map(|condition| condition.name.as_str()).collect();

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Kind;
+use crate::{Error, Kind, Result};
 
 /// Where the data is, and how to read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +61,15 @@ impl Source {
     /// The settings that also hold for other files about the same data: how values are spelt, but not how the file is laid out.
     pub fn for_other_file(&self) -> Self {
         Self { decimal: self.decimal, dates: self.dates, missing: self.missing.clone(), ..Self::default() }
+    }
+
+    /// The same, with every path absolute.
+    pub fn absolute(&self) -> Result<Self> {
+        let mut source = self.clone();
+        for path in source.paths_mut() {
+            *path = std::path::absolute(&path).map_err(Error::io(&path))?;
+        }
+        Ok(source)
     }
 
     /// Every path in the section.

@@ -3,6 +3,7 @@
 mod agreement;
 mod detection;
 mod memorisation;
+mod neighbours;
 mod points;
 mod variable;
 mod wasserstein;
@@ -10,6 +11,7 @@ mod wasserstein;
 pub use agreement::{marginal_error, pair_error};
 pub use detection::detection_auc;
 pub use memorisation::{Memorisation, memorisation};
+pub use neighbours::{entropy, share_within};
 pub use points::Points;
 pub use variable::{Side, Variable};
 pub use wasserstein::sliced_wasserstein;

@@ -2,7 +2,9 @@
 
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use rand_distr::StandardNormal;
-use tiltflow_metrics::{Variable, detection_auc, marginal_error, memorisation, pair_error};
+use tiltflow_metrics::{
+    Points, Variable, detection_auc, entropy, marginal_error, memorisation, pair_error, share_within,
+};
 
 /// Two standard normal columns with this correlation, the first then shifted, and the second's sign as a category.
 fn rows(seed: u64, correlation: f64, shift: f64) -> [Vec<f64>; 3] {
@@ -57,4 +59,20 @@ fn copies_and_near_copies_are_caught_and_fresh_rows_are_not() {
     assert_eq!(memorisation(&variables(rows(0, 0.5, 0.0), rows(0, 0.5, 0.0))).copies, 1.0);
     let near = memorisation(&variables(rows(0, 0.5, 0.0), rows(0, 0.5, 1e-3)));
     assert!(near.copies == 0.0 && near.closer > 0.95, "{near:?}");
+}
+
+#[test]
+fn entropy_and_support_follow_a_gaussian_as_it_narrows() {
+    for dim in 1..=3 {
+        let cloud = |seed, spread: f32| {
+            let values = Xoshiro256PlusPlus::seed_from_u64(seed).sample_iter(StandardNormal).take(2000 * dim);
+            Points::new(values.map(|z: f32| z * spread).collect(), dim)
+        };
+        let (wide, narrow) = (cloud(0, 1.0), cloud(1, 0.3));
+        assert!(
+            (entropy(&narrow) - dim as f64 * (0.3 * (std::f64::consts::TAU * std::f64::consts::E).sqrt()).ln()).abs()
+                < 0.12
+        );
+        assert!(share_within(&narrow, &wide) > 0.95 && share_within(&wide, &narrow) < 0.85);
+    }
 }

@@ -3,8 +3,8 @@
 //! The network predicts only the departure from a field known in closed form, in which real values
 //! are standard normal and categories are independent with their observed shares.
 //!
-//! A category with level k is the point x₁ = RADIUS·eₖ + SPREAD·noise. Its velocity is linear in the
-//! posterior over k, so the network gives logits, trained by cross-entropy (Eijkelboom et al. 2024).
+//! A category's velocity is linear in the posterior over its levels,
+//! so the network gives logits, trained by cross-entropy (Eijkelboom et al. 2024).
 
 use burn::tensor::{Device, Tensor};
 use serde::{Deserialize, Serialize};
@@ -13,14 +13,8 @@ use tiltflow_kernels::{Layout, Stream, block_softmax, summed_loss, upload};
 use crate::{
     Conditions, Field, Given, Mlp, Time,
     path::{gain, variance_at},
+    reader::{RADIUS, Reader, SPREAD},
 };
-
-const RADIUS: f32 = 2.0;
-/// Eight standard deviations from its corner, a point never decodes to another level.
-const SPREAD: f32 = RADIUS / 8.0;
-
-/// Beside categories, the gains of the real inputs and of the posteriors, most of whose entries are near zero.
-const INPUT_GAINS: (f32, f32) = (2.0, 4.0);
 
 /// A flow's definition, without its weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,23 +47,10 @@ impl Flow {
         Self { reals, shares, network: Mlp { inputs: dim, outputs: dim, width, depth, conditions } }
     }
 
-    /// How x is divided.
-    pub fn layout(&self) -> Layout {
-        Layout::new(self.reals, &self.shares.iter().map(Vec::len).collect::<Vec<_>>())
-    }
-
     /// This flow with `weights`, which may be tracked by autodiff.
     pub fn with(&self, weights: Vec<Tensor<2>>) -> TrainedFlow {
-        let device = weights[0].device().without_autodiff();
-        let row = |f: fn(f32) -> f32| {
-            upload(
-                std::iter::repeat_n(0.0, self.reals).chain(self.shares.iter().flatten().copied().map(f)).collect(),
-                1,
-                &device,
-            )
-        };
-        let (shares, log_shares) = (row(std::convert::identity), row(f32::ln));
-        TrainedFlow { network: self.network.clone(), layout: self.layout(), shares, log_shares, weights, device }
+        let reader = Reader::new(self.reals, &self.shares, weights[0].device().without_autodiff());
+        TrainedFlow { network: self.network.clone(), reader, weights }
     }
 }
 
@@ -77,54 +58,35 @@ impl Flow {
 #[derive(Clone, Debug)]
 pub struct TrainedFlow {
     network: Mlp,
-    layout: Layout,
-    shares: Tensor<2>,
-    log_shares: Tensor<2>,
+    reader: Reader,
     weights: Vec<Tensor<2>>,
-    device: Device,
+}
+
+/// 1/√q, which gives a noised standard normal value unit variance.
+fn unit(t: f32) -> f32 {
+    variance_at(t, 1.0).sqrt().recip()
 }
 
 impl TrainedFlow {
+    /// How x is divided.
+    pub fn layout(&self) -> &Layout {
+        &self.reader.layout
+    }
+
     /// The loss summed over the rows, `[1, 1]`: ½‖v − (x₁ − ε)‖², scaled to unit size at each time,
     /// for the real values, and the cross-entropy for the categories.
-    pub fn loss(&self, examples: Examples) -> Tensor<2> {
-        let Examples { x1: mut target, times, given, noise } = examples;
-        let (rows, dim, reals) = (times.len(), self.dim(), self.layout.reals());
-        let mut x = Vec::with_capacity(rows * dim);
-        for ((row, &t), mut noise) in target.chunks_exact_mut(dim).zip(&times).zip(noise) {
-            let (scale, blur) = (variance_at(t, 1.0).sqrt().recip(), variance_at(t, SPREAD * SPREAD).sqrt());
-            x.extend(row[..reals].iter_mut().map(|value| {
-                let (x1, epsilon) = (*value, noise.normal());
-                *value = ((1.0 - t) * x1 - t * epsilon) * scale;
-                t * x1 + (1.0 - t) * epsilon
-            }));
-            x.extend(row[reals..].iter().map(|hot| t * RADIUS * hot + blur * noise.normal()));
-        }
-        let output = self.output(upload(x, rows, &self.device), &Time::each(times), &self.embed(&given));
-        summed_loss(output, upload(target, rows, &self.device), &self.layout)
+    pub fn loss(&self, Examples { x1: mut target, times, given, noise }: Examples) -> Tensor<2> {
+        let x = self
+            .reader
+            .noised(&mut target, &times, noise, |x1, epsilon, t| *x1 = ((1.0 - t) * *x1 - t * epsilon) * unit(t));
+        let target = upload(target, times.len(), self.device());
+        summed_loss(self.output(x, &Time::each(times), &self.embed(&given)), target, self.layout())
     }
 
     /// The real values' departure from the Gaussian velocity, then the categories' logits.
     fn output(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
-        let z =
-            x * self.by_kind(t, |t| (variance_at(t, 1.0).sqrt().recip(), t * RADIUS / variance_at(t, SPREAD * SPREAD)));
-        if self.layout.blocks().is_empty() {
-            return self.network.forward(&self.weights, z, t, embedding, None);
-        }
-        // A category is read as its posterior on its own: that holds all its evidence and none of the spare noise.
-        let z = z + self.log_shares.clone();
-        let logits = z.clone() * self.by_kind(&0.0.into(), |_| (0.0, 1.0));
-        let input = (block_softmax(z, &self.layout) - self.shares.clone()) * self.by_kind(&0.0.into(), |_| INPUT_GAINS);
-        self.network.forward(&self.weights, input, t, embedding, Some(&logits))
-    }
-
-    /// Factors for x: `f` gives that of the real values and that of the categories.
-    fn by_kind(&self, t: &Time, f: impl Fn(f32) -> (f32, f32)) -> Tensor<2> {
-        let (reals, logits) = (self.layout.reals(), self.dim() - self.layout.reals());
-        t.rows(&self.device, |t| {
-            let (real, logit) = f(t);
-            std::iter::repeat_n(real, reals).chain(std::iter::repeat_n(logit, logits))
-        })
+        let (input, logits) = self.reader.read(x, t, unit);
+        self.network.forward(&self.weights, input, t, embedding, logits.as_ref())
     }
 }
 
@@ -134,7 +96,7 @@ impl Field for TrainedFlow {
     }
 
     fn device(&self) -> &Device {
-        &self.device
+        &self.reader.device
     }
 
     fn conditions(&self) -> &Conditions {
@@ -151,16 +113,16 @@ impl Field for TrainedFlow {
             *hot = RADIUS * *hot + SPREAD * noise;
             -(noise * noise + std::f32::consts::TAU.ln()) / 2.0 - SPREAD.ln()
         };
-        row[self.layout.reals()..].iter_mut().map(spread).sum()
+        row[self.layout().reals()..].iter_mut().map(spread).sum()
     }
 
     fn velocity(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
         let mut output = self.output(x.clone(), t, embedding);
-        if !self.layout.blocks().is_empty() {
-            output = block_softmax(output, &self.layout);
+        if !self.layout().blocks().is_empty() {
+            output = block_softmax(output, self.layout());
         }
         let narrow = SPREAD * SPREAD;
-        output * self.by_kind(t, |t| (variance_at(t, 1.0).sqrt().recip(), RADIUS * (1.0 - t * gain(t, narrow))))
-            + x * self.by_kind(t, |t| (gain(t, 1.0), gain(t, narrow)))
+        output * self.reader.by_kind(t, |t| (unit(t), RADIUS * (1.0 - t * gain(t, narrow))))
+            + x * self.reader.by_kind(t, |t| (gain(t, 1.0), gain(t, narrow)))
     }
 }

@@ -2,14 +2,17 @@
 //!
 //! Everything here is in model units, where data has about zero mean and unit spread.
 
+mod classifier;
 mod field;
 mod flow;
 mod given;
 mod mixture;
 mod mlp;
 pub mod path;
+mod reader;
 mod weights;
 
+pub use classifier::{Classifier, EXCLUDED, TrainedClassifier};
 pub use field::Field;
 pub use flow::{Examples, Flow, TrainedFlow};
 pub use given::{Conditions, Given, NULL, Slot};

@@ -4,12 +4,9 @@ use burn::tensor::{Device, Tensor, activation::softmax};
 use tiltflow_kernels::{Stream, upload};
 
 use crate::{
-    Conditions, Field, Given, Slot, Time,
+    Classifier, Conditions, EXCLUDED, Field, Given, Slot, Time,
     path::{gain, variance_at},
 };
-
-/// The log-weight of a component that the conditions rule out. It is finite so that GPUs do no arithmetic on infinities.
-const EXCLUDED: f32 = -1e30;
 
 /// One Gaussian and its labels.
 #[derive(Clone, Debug)]
@@ -25,6 +22,11 @@ pub struct Component {
 }
 
 impl Component {
+    /// An exact draw.
+    pub fn draw(&self, stream: &mut Stream) -> Vec<f32> {
+        self.mean.iter().map(|mean| mean + self.std * stream.normal()).collect()
+    }
+
     fn weight_given(&self, given: &[f32]) -> f32 {
         let agrees = self.levels.iter().zip(given).all(|(&level, value)| value.is_nan() || *value as usize == level);
         if agrees { self.weight } else { 0.0 }
@@ -50,11 +52,9 @@ impl Mixture {
         Self { components, conditions, means, device: device.clone() }
     }
 
-    /// An exact draw given one row of conditions, and the component that it came from.
-    pub fn draw(&self, given: &[f32], stream: &mut Stream) -> (Vec<f32>, &Component) {
-        let weights: Vec<f32> = self.components.iter().map(|component| component.weight_given(given)).collect();
-        let component = &self.components[stream.choose(&weights)];
-        (component.mean.iter().map(|mean| mean + component.std * stream.normal()).collect(), component)
+    /// One of its components.
+    pub fn component(&self, index: usize) -> &Component {
+        &self.components[index]
     }
 
     /// A value for each component at each time, from the time and the component's variance.
@@ -98,5 +98,12 @@ impl Field for Mixture {
         let pull = (shares.clone() * self.by_component(t, |t, variance| 1.0 - t * gain(t, variance)))
             .matmul(self.means.clone());
         pull + x * (shares * self.by_component(t, gain)).sum_dim(1)
+    }
+}
+
+/// Each component is a class.
+impl Classifier for Mixture {
+    fn logits(&self, x: Tensor<2>, t: &Time) -> Tensor<2> {
+        self.log_joint(x, t, &self.embed(&Given::null(&self.conditions, 1)))
     }
 }

@@ -58,6 +58,19 @@ pub fn scaled_score(x: Tensor<2>, v: Tensor<2>, t: f32) -> Tensor<2> {
     v * t - x
 }
 
+/// The denoised estimate x̂ = E[x₁ | x].
+pub fn denoised(x: Tensor<2>, v: Tensor<2>, t: &Time) -> Tensor<2> {
+    v * t.rows(&x.device(), |t| [1.0 - t]) + x
+}
+
+/// A tilt's gradient g adds k·g to the velocity. The product has a limit at t = 0, so take both at [`EARLIEST`] or later.
+pub fn k(t: f32) -> f32 {
+    (1.0 - t) / t
+}
+
+/// The first time at which [`k`] times a gradient is computed accurately in single precision.
+pub const EARLIEST: f32 = 2e-3;
+
 /// One time for a whole batch, or one for each row.
 #[derive(Clone, Debug)]
 pub struct Time(Vec<f32>);

@@ -2,15 +2,19 @@
 
 use burn::tensor::Tensor;
 use tiltflow_kernels::{Stream, download, upload};
-use tiltflow_model::{Field, Given, path::grid};
+use tiltflow_model::{Field, path::grid};
 
-use crate::{Error, Guided, Solver};
+use crate::{Aim, Error, Guided, Method, Models, Solver};
 
 /// How to sample.
 #[derive(Clone, Debug)]
 pub struct Sampler {
-    /// The guidance scale S: 0 is unconditional and 1 the plain conditional.
-    pub guidance: f32,
+    /// Where guidance comes from.
+    pub method: Method,
+    /// The times at which guidance goes beyond the plain conditional.
+    pub interval: [f32; 2],
+    /// Whether that part is projected, against overshoot.
+    pub projected: bool,
     /// The solver.
     pub solver: Solver,
     /// Its steps, if not [`Solver::default_steps`].
@@ -21,18 +25,38 @@ pub struct Sampler {
 
 impl Default for Sampler {
     fn default() -> Self {
-        Self { guidance: 1.0, solver: Solver::default(), steps: None, tolerance: 1e-4 }
+        Self {
+            method: Method::default(),
+            interval: [0.0, 1.0],
+            projected: false,
+            solver: Solver::default(),
+            steps: None,
+            tolerance: 1e-4,
+        }
     }
 }
 
 impl Sampler {
-    /// One sample for each row of `given` and its stream, row-major, in model units.
-    pub fn draw(&self, field: &dyn Field, given: &Given, streams: &mut [Stream]) -> Result<Vec<f32>, Error> {
-        let v = Guided::new(field, given, self.guidance);
-        let times = grid(self.steps.unwrap_or(self.solver.default_steps()));
-        let x = download(
-            self.solver.solve(&v, noise(field, streams), &times, self.tolerance, &mut || noise(field, streams))?,
-        );
+    /// One sample for each aim and its stream, row-major, in model units.
+    pub fn draw(&self, models: Models, aims: &[Aim], streams: &mut [Stream]) -> Result<Vec<f32>, Error> {
+        self.carry(models, aims, noise(models.field, streams), &self.times(), streams)
+    }
+
+    pub(crate) fn times(&self) -> Vec<f32> {
+        grid(self.steps.unwrap_or(self.solver.default_steps()))
+    }
+
+    /// Carries `x` along `times`, and reads it back.
+    pub(crate) fn carry(
+        &self,
+        models: Models,
+        aims: &[Aim],
+        x: Tensor<2>,
+        times: &[f32],
+        streams: &mut [Stream],
+    ) -> Result<Vec<f32>, Error> {
+        let v = Guided::new(models, aims, self);
+        let x = download(self.solver.solve(&v, x, times, self.tolerance, &mut || noise(models.field, streams))?);
         if x.iter().all(|value| value.is_finite()) { Ok(x) } else { Err(Error::NotFinite) }
     }
 }

@@ -1,14 +1,21 @@
-//! Drawing samples from any [`Field`](tiltflow_model::Field): solvers, and the guidance that steers them.
+//! Drawing samples from any [`Field`](tiltflow_model::Field): solvers, the guidance that steers them, and likelihoods.
 
 mod adaptive;
+mod aim;
 mod draw;
+mod exact;
 mod guidance;
 mod likelihood;
+pub mod logic;
+mod particles;
 mod solver;
 
+pub use aim::{Aim, Method, Models, Term};
 pub use draw::{Sampler, noise};
+pub use exact::{Exact, Particle};
 pub use guidance::Guided;
 pub use likelihood::{Divergence, log_density};
+pub use particles::{ISLAND, Process, Survivors, survivors};
 pub use solver::{Solver, Velocity};
 
 /// Why sampling failed.
@@ -20,4 +27,17 @@ pub enum Error {
     /// A trajectory overflowed.
     #[error("a sample is not finite: lower the guidance, or take more steps")]
     NotFinite,
+    /// A few particles hold all the weight, even at the most that are allowed.
+    #[error(
+        "{particles} particles are worth only {effective:.1} samples, so the result would be copies of a few: lower the guidance"
+    )]
+    Collapsed {
+        /// The particles tried.
+        particles: usize,
+        /// Their effective sample size.
+        effective: f64,
+    },
+    /// The caller asked to stop.
+    #[error("interrupted")]
+    Interrupted,
 }

@@ -9,9 +9,9 @@ use crate::{Error, Solver};
 /// How div v is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Divergence {
-    /// One vector-Jacobian product for each dimension, with an adaptive solver.
+    /// One vector-Jacobian product for each dimension.
     Exact,
-    /// uᵀ·(∂v/∂x)·u for one random sign vector u, which is unbiased (Hutchinson 1989). Its noise dwarfs a fixed solver's error.
+    /// uᵀ·(∂v/∂x)·u for one random sign vector u, which is unbiased (Hutchinson 1989).
     Estimated,
 }
 
@@ -27,24 +27,19 @@ impl Divergence {
     }
 }
 
-/// The log-density of each row of `x1`, in model units.
+/// The log-density of each row of `x1`, in model units, by any solver but the stochastic one.
 pub fn log_density(
     field: &dyn Field,
     x1: &[f32],
     given: &Given,
     divergence: Divergence,
+    solver: Solver,
     streams: &mut [Stream],
 ) -> Result<Vec<f64>, Error> {
     let (rows, dim, copies) = (given.rows(), field.dim(), divergence.probes(field.dim()));
-    let (probes, solver, steps): (Vec<f32>, _, _) = match divergence {
-        Divergence::Exact => {
-            ((0..dim * rows * dim).map(|k| f32::from(k / (rows * dim) == k % dim)).collect(), Solver::Adaptive, 64)
-        }
-        Divergence::Estimated => (
-            streams.iter_mut().flat_map(|stream| stream.normals(dim).map(f32::signum)).collect(),
-            Solver::Multistep,
-            64,
-        ),
+    let probes: Vec<f32> = match divergence {
+        Divergence::Exact => (0..dim * rows * dim).map(|k| f32::from(k / (rows * dim) == k % dim)).collect(),
+        Divergence::Estimated => streams.iter_mut().flat_map(|stream| stream.normals(dim).map(f32::signum)).collect(),
     };
     let probes = upload(probes, copies * rows, field.device());
     let embedding = field.embed(&(0..copies).flat_map(|_| given.iter()).collect());
@@ -58,7 +53,11 @@ pub fn log_density(
     };
     let start =
         upload(x1.chunks_exact(dim).flat_map(|row| row.iter().copied().chain([0.0])).collect(), rows, field.device());
-    let times: Vec<f32> = grid(steps).into_iter().rev().collect();
+    let times: Vec<f32> =
+        grid(if divergence == Divergence::Exact { solver.default_steps() } else { 2 * solver.default_steps() })
+            .into_iter()
+            .rev()
+            .collect();
     let end = download(solver.solve(&augmented, start, &times, 2e-5, &mut || unreachable!("an ODE needs no noise"))?);
     let log_normal =
         |x0: &[f32]| x0.iter().map(|&x| -(f64::from(x).powi(2) + std::f64::consts::TAU.ln()) / 2.0).sum::<f64>();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use burn::tensor::Tensor;
 use tiltflow_kernels::{Activation, DeviceChoice, Engine, Purpose, Rates, Stream, dense, download, upload};
 use tiltflow_model::{Conditions, Examples, Field, Flow, Given, Parameter, Slot, initial_weights, path::time_at};
-use tiltflow_sampler::{Sampler, Solver};
+use tiltflow_sampler::{Aim, Sampler, Solver};
 use tiltflow_trainer::{Batch, Method, Objective, Optimiser};
 
 #[global_allocator]
@@ -91,7 +91,8 @@ fn main() -> Result<()> {
             );
             let draw = |rows: Range<usize>| {
                 let mut streams: Vec<Stream> = rows.clone().map(|row| root.child(row as u64)).collect();
-                sampler.draw(&field, &classes(rows), &mut streams).expect("finite samples")
+                let aims: Vec<Aim> = classes(rows).iter().map(|given| Aim::given(given, 1.0)).collect();
+                sampler.draw((&field).into(), &aims, &mut streams).expect("finite samples")
             };
             Ok(time(|| drop(engine.map(chunks(), draw))))
         }

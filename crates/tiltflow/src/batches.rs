@@ -1,41 +1,48 @@
-//! What every job on a model shares: checking conditions, drawing a batch, and spreading batches over lanes.
+//! What every job on a model shares: drawing a batch, and spreading batches over lanes.
 
 use std::ops::Range;
 
-use tiltflow_data::{Query, names};
 use tiltflow_kernels::Stream;
-use tiltflow_model::Given;
-use tiltflow_sampler::Sampler;
+use tiltflow_sampler::{Aim, Sampler};
 
-use crate::{Error, Model, Observer, Result, Status, error::require};
+use crate::{Error, Model, Observer, Result, Status, error::require, model::Origin};
 
 const REDRAWS: u64 = 3;
 const MOST_REALS_REDRAWN: usize = 32;
 
 impl Model<'_> {
-    /// One sample for each row of `given`, in model units. A network carries a smooth law on past a hard bound, such as
-    /// a prior's edge, and drawing again what lands there truncates it. A wide row would nearly always overshoot somewhere.
-    pub(crate) fn draw(&self, sampler: &Sampler, given: &Given, mut streams: Vec<Stream>) -> Result<Vec<f32>> {
+    /// One sample for each aim, in model units. A network carries a smooth law on past a hard bound, such as a prior's
+    /// edge, and drawing again what lands there truncates it. A wide row would nearly always overshoot somewhere.
+    pub(crate) fn draw(&self, sampler: &Sampler, aims: &[Aim], mut streams: Vec<Stream>) -> Result<Vec<f32>> {
         let (dim, mut scratch) = (self.field.dim(), vec![0.0; self.codec.headings.len()]);
-        let mut x = sampler.draw(self.field.as_ref(), given, &mut streams)?;
+        let mut x = sampler.draw(self.models(), aims, &mut streams)?;
         let mut pending: Vec<(usize, Stream)> = streams.into_iter().enumerate().collect();
         for attempt in 0..if self.codec.reals() <= MOST_REALS_REDRAWN { REDRAWS } else { 0 } {
             pending.retain(|(row, _)| self.codec.decode(&x[row * dim..][..dim], &mut scratch));
             if pending.is_empty() {
                 break;
             }
-            let mut streams: Vec<Stream> = pending.iter().map(|(_, stream)| stream.child(attempt)).collect();
-            let again = sampler.draw(
-                self.field.as_ref(),
-                &pending.iter().map(|(row, _)| given.row(*row)).collect(),
-                &mut streams,
-            )?;
+            let (aims, mut streams): (Vec<_>, Vec<_>) =
+                pending.iter().map(|(row, stream)| (aims[*row].clone(), stream.child(attempt))).unzip();
+            let again = sampler.draw(self.models(), &aims, &mut streams)?;
             pending
                 .iter()
                 .zip(again.chunks_exact(dim))
                 .for_each(|((row, _), again)| x[row * dim..][..dim].copy_from_slice(again));
         }
         Ok(x)
+    }
+
+    /// The plain conditional for each of `samples`, with the conditions that `given` has for it and its stream under `root`.
+    pub(crate) fn draw_plain<'g>(
+        &self,
+        samples: Range<usize>,
+        root: &Stream,
+        given: impl Fn(usize) -> &'g [f32],
+    ) -> Result<Vec<f32>> {
+        let (aims, streams): (Vec<_>, _) =
+            samples.map(|sample| (Aim::given(given(sample), 1.0), root.child(sample as u64))).unzip();
+        self.draw(&Sampler::default(), &aims, streams)
     }
 
     /// Runs `work` on each `chunk` of `0..total`, a few at once, and hands the results to `sink` in order.
@@ -64,21 +71,13 @@ impl Model<'_> {
         self.engine.chunk_rows().min(total.div_ceil(self.engine.lanes())).max(1)
     }
 
-    /// Refuses what the model has not learned, and warns of a combination of categories that it never saw.
-    pub(crate) fn check_query(&self, query: &Query, guidance: f32, observer: &dyn Observer) -> Result<()> {
-        query.notes.iter().for_each(|note| observer.note(note));
-        let count = self.codec.conditions.len();
-        let given = (0..count).filter(|&index| query.gives(index)).count();
-        require(given > 0 || guidance <= 1.0, "--guidance has no effect unless a condition is given")?;
-        let needs_nulls = count > 0 && (given < count || guidance != 1.0);
+    /// A network can extrapolate to a combination of categories that it never saw. A mixture cannot.
+    pub(crate) fn warn_of_unseen(&self, combination: &str, observer: &dyn Observer) -> Result<()> {
         require(
-            self.has_nulls || !needs_nulls,
-            "this run was trained with train.dropout = 0, so it needs every condition, and --guidance 1",
+            matches!(self.origin, Origin::Run),
+            format!("no component of the mixture has {combination}. --add guides by each condition apart"),
         )?;
-        let Some(row) = query.first_unseen(&self.codec) else { return Ok(()) };
-        let combination = names::printable(&query.describe(&self.codec, row));
-        require(self.path.is_dir(), format!("no component of the mixture has {combination}"))?;
-        observer.note(&format!("warning: no training row had {combination}, so its samples are an extrapolation"));
+        observer.note(&format!("warning: no training row had {combination}, so this is an extrapolation"));
         Ok(())
     }
 

@@ -93,11 +93,7 @@ impl Model<'_> {
         // Each real value's rank among its samples, with ties broken at random, is uniform if the model is right.
         let ranks = |rows: std::ops::Range<usize>| {
             let samples = rows.start * DRAWS..rows.end * DRAWS;
-            let streams = samples.clone().map(|sample| root.child(sample as u64)).collect();
-            let made = self.decode(
-                &self.draw(&Default::default(), &samples.map(|sample| given.row(sample / DRAWS)).collect(), streams)?,
-                &columns,
-            );
+            let made = self.decode(&self.draw_plain(samples, &root, |sample| given.row(sample / DRAWS))?, &columns);
             let rank = |cell: usize, made: &[f64]| {
                 let count = |holds: fn(&f64, &f64) -> bool| {
                     made.iter().skip(cell % width).step_by(width).filter(|made| holds(made, &real[cell])).count() as f64

@@ -45,6 +45,18 @@ pub struct TrainSettings {
     pub rate: Option<f32>,
     /// The weight decay.
     pub weight_decay: Option<f32>,
+    /// Whether to train a classifier too, and of what.
+    pub classifier: Classes,
+}
+
+/// What a run's classifier tells apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected true, false or a list of columns")]
+pub enum Classes {
+    /// If true, the categorical conditions. If false, there is no classifier.
+    Given(bool),
+    /// Those, and these columns too, which the flow may ignore or generate.
+    Columns(Vec<String>),
 }
 
 impl Default for TrainSettings {
@@ -58,6 +70,7 @@ impl Default for TrainSettings {
             optimizer: Method::default(),
             rate: None,
             weight_decay: None,
+            classifier: Classes::Given(false),
         }
     }
 }
@@ -133,7 +146,7 @@ impl Config {
             _ if text == "none" => Value::Null,
 
             Some(value) => value,
-            None if place.is_array() => {
+            None if place.is_array() || text.starts_with('[') => {
                 text.trim_matches(['[', ']']).split(',').map(str::trim).filter(|name| !name.is_empty()).collect()
             }
             None => text.into(),
@@ -201,7 +214,7 @@ fn tidy(value: &mut Value, schema: &Value, prefix: &str) -> std::result::Result<
                 }
             }
         }
-        (Value::String(_), Value::Array(_)) => *value = Value::Array(vec![value.take()]),
+        (Value::String(_), Value::Array(_) | Value::Bool(_)) => *value = Value::Array(vec![value.take()]),
         (Value::String(word), Value::String(default)) if !default.is_empty() => *word = word.trim().to_lowercase(),
         (Value::Number(number), _) if number.is_f64() => {
             // 1e4 and 100.0 are whole numbers too.

@@ -1,12 +1,16 @@
 //! Descriptions of a model, and of a data file as a config.
 
-use std::{fmt, path::Path};
+use std::fmt;
 
 use serde::Serialize;
 use tiltflow_data::{Coding, Condition, Dataset, Heading, Source, names};
 use tiltflow_sampler::Solver;
 
-use crate::{Error, Model, Observer, Result, Summary, run_folder::SUMMARY};
+use crate::{
+    Error, Model, Observer, Result, Summary,
+    model::Origin,
+    run_folder::{SUMMARY, read_json},
+};
 
 /// `info` and `init` list no more columns than this as text.
 const MOST_LISTED: usize = 100;
@@ -99,7 +103,7 @@ impl Model<'_> {
     pub fn info(&self) -> Info {
         let codec = &self.codec;
         Info {
-            kind: if self.path.is_dir() { "mlp" } else { "mixture" },
+            kind: if matches!(self.origin, Origin::Run) { "mlp" } else { "mixture" },
             parameters: self.parameters,
             columns: codec.generated.iter().map(|&column| ColumnInfo::of_heading(&codec.headings[column])).collect(),
             shape: codec.shape.clone(),
@@ -108,9 +112,15 @@ impl Model<'_> {
                 .iter()
                 .map(|condition| ColumnInfo::of_condition(condition, &codec.headings))
                 .collect(),
-            methods: (self.has_nulls && !codec.conditions.is_empty()).then_some("cfg").into_iter().collect(),
+            methods: [
+                ("cfg", self.has_nulls && !self.field.conditions().0.is_empty()),
+                ("classifier", self.has_nulls && self.classifier.is_some()),
+            ]
+            .into_iter()
+            .filter_map(|(method, works)| works.then_some(method))
+            .collect(),
             solvers: Solver::ALL.map(|(_, name)| name).into(),
-            training: std::fs::read(self.path.join(SUMMARY)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()),
+            training: read_json(&self.path.join(SUMMARY)).ok(),
         }
     }
 }
@@ -144,6 +154,7 @@ impl fmt::Display for Summary {
             out,
             "{steps} steps in {seconds:.1} s; kept step {best_step}, with validation loss {validation_loss:.4}"
         )?;
+        self.classifier_loss.map_or(Ok(()), |loss| write!(out, "; the classifier's is {loss:.4}"))?;
         self.calibration.as_ref().map_or(Ok(()), |calibration| write!(out, "\nheld-out {calibration}"))
     }
 }
@@ -159,10 +170,7 @@ pub fn init(source: &Source, observer: &dyn Observer) -> Result<String> {
     dataset.notes.iter().for_each(|note| observer.note(note));
     let codec = &dataset.codec;
     // An absolute path holds wherever the config is saved.
-    let mut source = source.clone();
-    for path in source.paths_mut() {
-        *path = std::path::absolute(&*path).map_err(Error::io(Path::new(path)))?;
-    }
+    let source = source.absolute()?;
     let table = toml::Table::try_from(&source).map_err(|cause| Error::in_file(&source.path, cause))?;
     let is_set = |value: &toml::Value| {
         !value.as_array().is_some_and(Vec::is_empty) && !value.as_table().is_some_and(toml::Table::is_empty)

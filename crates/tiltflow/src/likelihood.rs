@@ -3,10 +3,10 @@
 use std::{ops::Range, path::Path};
 
 use serde::Serialize;
-use tiltflow_data::{Heading, Kind, Observed, Query};
+use tiltflow_data::{Heading, Kind, Observed, Query, names};
 use tiltflow_kernels::{Purpose, Stream};
 use tiltflow_model::Given;
-use tiltflow_sampler::{Divergence, log_density};
+use tiltflow_sampler::{Divergence, Solver, log_density};
 
 use crate::{
     Model, Observer, Result,
@@ -57,6 +57,8 @@ impl Model<'_> {
         if !encoded.is_continuous() {
             observer.note("some columns are discrete, so each figure estimates a lower bound on a log-probability");
         }
+        // An estimate's noise dwarfs a fixed solver's error.
+        let solver = if divergence == Divergence::Exact { Solver::Adaptive } else { Solver::Multistep };
         let root = Stream::new(scoring.seed, Purpose::Likelihood);
         let score = |rows: Range<usize>| {
             let (mut x1, mut given, mut streams, mut offsets) = (Vec::new(), Given::default(), Vec::new(), Vec::new());
@@ -67,7 +69,7 @@ impl Model<'_> {
                 given.push(&query.encoded(codec, row));
                 streams.push(stream);
             }
-            let found = log_density(field, &x1, &given, divergence, &mut streams)?;
+            let found = log_density(field, &x1, &given, divergence, solver, &mut streams)?;
             let estimates: Vec<f64> = found.iter().zip(offsets).map(|(found, offset)| found + offset).collect();
             Ok(estimates.chunks_exact(draws).map(average).collect::<Vec<_>>())
         };
@@ -95,7 +97,15 @@ impl Model<'_> {
     pub(crate) fn observe(&self, scoring: &Scoring, observer: &dyn Observer) -> Result<(Observed, Query)> {
         let mut query = Query::from_pairs(&self.codec, "--given", &scoring.given)?;
         let observed = Observed::read(&scoring.input, &self.codec, &self.source, &mut query)?;
-        self.check_query(&query, 1.0, observer)?;
+        query.notes.iter().for_each(|note| observer.note(note));
+        let is_complete = (0..self.field.conditions().0.len()).all(|index| query.gives(index));
+        require(
+            self.has_nulls || is_complete,
+            "this run was trained with train.dropout = 0, so it needs every condition",
+        )?;
+        if let Some(row) = query.first_unseen(&self.codec) {
+            self.warn_of_unseen(&names::printable(&query.describe(&self.codec, row)), observer)?;
+        }
         Ok((observed, query))
     }
 }

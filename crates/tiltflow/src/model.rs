@@ -2,26 +2,39 @@
 
 use std::path::{Path, PathBuf};
 
+use burn::tensor::Tensor;
 use tiltflow_data::{Codec, Source};
 use tiltflow_kernels::Engine;
-use tiltflow_model::Field;
+use tiltflow_model::{Classifier, Field, Mixture};
+use tiltflow_sampler::Models;
 use tiltflow_trainer::load_weights;
 
 use crate::{
-    Error, Result, mixture_file,
+    Error, Result,
+    classifier::Blueprint,
+    mixture_file,
     output::extension,
     run_folder::{CHECKPOINT, MANIFEST, Manifest, WEIGHTS},
 };
+
+/// What a model was opened from.
+pub(crate) enum Origin {
+    Run,
+    Mixture(Mixture),
+}
 
 /// A velocity field with the codec that gives its samples their units.
 pub struct Model<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) path: PathBuf,
+    pub(crate) origin: Origin,
     pub(crate) field: Box<dyn Field>,
+    pub(crate) classifier: Option<Box<dyn Classifier>>,
+    /// Its conditions are the field's, then any that only the classifier knows.
     pub(crate) codec: Codec,
     /// How the training files were spelt.
     pub(crate) source: Source,
-    /// Whether it has learned to do without conditions.
+    /// Whether the field has learned to do without its conditions.
     pub(crate) has_nulls: bool,
     pub(crate) parameters: usize,
 }
@@ -30,35 +43,68 @@ impl<'a> Model<'a> {
     /// Opens a run folder, or a `.json` file that describes a Gaussian mixture, on any device.
     pub fn open(path: impl AsRef<Path>, engine: &'a Engine) -> Result<Self> {
         let path = path.as_ref();
-        let is_folder = std::fs::metadata(path).map_err(Error::io(path))?.is_dir();
-        if !is_folder && (extension(path) != "json" || path.ends_with(MANIFEST)) {
+        if std::fs::metadata(path).map_err(Error::io(path))?.is_dir() {
+            return Self::open_run(path, engine);
+        }
+        if extension(path) != "json" || path.ends_with(MANIFEST) {
             return Err(Error::in_file(
                 path,
                 "a model is a run folder, or a .json file that describes a Gaussian mixture",
             ));
         }
-        if !is_folder {
-            let (mixture, codec, parameters) = mixture_file::read(path, engine.device())?;
-            return Ok(Self {
-                engine,
-                path: path.into(),
-                field: Box::new(mixture),
-                codec,
-                source: Source::default(),
-                has_nulls: true,
-                parameters,
-            });
-        }
-        let Manifest { config, flow, codec, .. } = Manifest::read(path)?;
-        if !path.join(WEIGHTS).exists() && path.join(CHECKPOINT).exists() {
+        let (mixture, codec, parameters) = mixture_file::read(path, engine.device())?;
+        let classifier = (!codec.conditions.is_empty()).then(|| Box::new(mixture.clone()) as _);
+        let (field, origin) = (Box::new(mixture.clone()), Origin::Mixture(mixture));
+        Ok(Self {
+            engine,
+            path: path.into(),
+            origin,
+            field,
+            classifier,
+            codec,
+            source: Source::default(),
+            has_nulls: true,
+            parameters,
+        })
+    }
+
+    fn open_run(folder: &Path, engine: &'a Engine) -> Result<Self> {
+        let manifest = Manifest::read(folder)?;
+        if !folder.join(WEIGHTS).exists() && folder.join(CHECKPOINT).exists() {
             return Err(Error::in_file(
-                path,
+                folder,
                 format!("the run has no {WEIGHTS} yet: finish it with `tiltflow train --resume`"),
             ));
         }
-        let field =
-            Box::new(flow.with(load_weights(&path.join(WEIGHTS), &flow.network.parameters(), engine.device())?));
-        let (has_nulls, parameters) = (config.train.dropout > 0.0, flow.network.parameter_count());
-        Ok(Self { engine, path: path.into(), field, codec, source: config.data, has_nulls, parameters })
+        let weights = load_weights(&folder.join(WEIGHTS), &manifest.flow.network.parameters(), engine.device())?;
+        let mut model = Self::of_flow(folder, &manifest, weights, engine);
+        if let Some((classifier, codec)) = Blueprint::load(folder, &manifest.flow, engine)? {
+            (model.classifier, model.codec) = (Some(Box::new(classifier) as _), codec);
+        }
+        Ok(model)
+    }
+
+    /// A run's flow alone.
+    pub(crate) fn of_flow(
+        folder: &Path,
+        Manifest { config, flow, codec, .. }: &Manifest,
+        weights: Vec<Tensor<2>>,
+        engine: &'a Engine,
+    ) -> Self {
+        Self {
+            engine,
+            path: folder.into(),
+            origin: Origin::Run,
+            field: Box::new(flow.with(weights)),
+            classifier: None,
+            codec: codec.clone(),
+            source: config.data.clone(),
+            has_nulls: config.train.dropout > 0.0 || codec.conditions.is_empty(),
+            parameters: flow.network.parameter_count(),
+        }
+    }
+
+    pub(crate) fn models(&self) -> Models<'_> {
+        Models { field: self.field.as_ref(), classifier: self.classifier.as_deref() }
     }
 }

@@ -5,7 +5,7 @@
 pub struct Status {
     /// The share that is done, if the end is known.
     pub done: Option<f64>,
-    /// Training steps taken, or rows finished.
+    /// Training steps taken, or pieces of work finished.
     pub count: u64,
     /// The recent training loss.
     pub loss: Option<f32>,

@@ -115,9 +115,9 @@ fn sheet(job: &Job) -> Result<plot::Picture> {
         pixels.extend_from_slice(rows);
         Ok(())
     })?;
-    let has_rows = job.query.rows > 1 && job.request.n > 1 && job.request.n <= 64;
+    let has_rows = job.steering.query.rows > 1 && job.request.n > 1 && job.request.n <= 64;
     let labels: Vec<String> =
-        (0..job.query.rows).filter(|_| has_rows).map(|row| job.query.describe(codec, row)).collect();
+        (0..job.steering.query.rows).filter(|_| has_rows).map(|row| job.steering.query.describe(codec, row)).collect();
     Ok(images.sheet(&pixels, &labels))
 }
 
@@ -125,8 +125,8 @@ fn sheet(job: &Job) -> Result<plot::Picture> {
 fn scatter(job: &Job) -> Result<plot::Picture> {
     let codec = &job.model.codec;
     let columns = plot::choose_columns(codec);
-    let groups = if job.query.rows <= MOST_SERIES { job.query.rows } else { 1 };
-    let label = |row| if groups > 1 { job.query.describe(codec, row) } else { String::new() };
+    let groups = if job.steering.query.rows <= MOST_SERIES { job.steering.query.rows } else { 1 };
+    let label = |row| if groups > 1 { job.steering.query.describe(codec, row) } else { String::new() };
     let mut series: Vec<Series> = (0..groups).map(|row| Series { label: label(row), values: Vec::new() }).collect();
     let (stride, mut sample) = (job.total().div_ceil(MOST_PLOTTED), 0);
     job.run(&columns, &mut |rows| {

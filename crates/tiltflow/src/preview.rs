@@ -2,7 +2,6 @@
 
 use tiltflow_data::{Coding, Dataset};
 use tiltflow_kernels::{Purpose, Stream};
-use tiltflow_sampler::Sampler;
 use tiltflow_trainer::Rows;
 
 use crate::{
@@ -53,10 +52,6 @@ pub(crate) fn draw(model: &Model, Rows { dataset, split }: Rows) -> Result<Pictu
 fn like(model: &Model, dataset: &Dataset, rows: &[usize], columns: &[usize]) -> Result<Vec<f64>> {
     let root = Stream::new(0, Purpose::Sample);
     model.collect_chunks((rows.len(), model.chunk_rows(rows.len())), &Silent, |part| {
-        let streams = part.clone().map(|sample| root.child(sample as u64)).collect();
-        Ok(model.decode(
-            &model.draw(&Sampler::default(), &rows[part].iter().map(|&row| dataset.given(row)).collect(), streams)?,
-            columns,
-        ))
+        Ok(model.decode(&model.draw_plain(part, &root, |sample| dataset.given(rows[sample]))?, columns))
     })
 }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tiltflow_data::{Codec, PARTIAL_PREFIX, read_text, write_atomically};
 use tiltflow_model::Flow;
 
@@ -19,11 +19,27 @@ pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
 pub(crate) const LOSS_LOG: &str = "loss.csv";
 pub(crate) const LOSS_PLOT: &str = "loss.png";
 pub(crate) const PREVIEW: &str = "preview.png";
-/// Written last, so a run without it is unfinished.
+/// Written once the flow is finished.
 pub(crate) const SUMMARY: &str = "summary.json";
+pub(crate) const CLASSIFIER: &str = "classifier.json";
+pub(crate) const CLASSIFIER_WEIGHTS: &str = "classifier.safetensors";
+pub(crate) const CLASSIFIER_CHECKPOINT: &str = "classifier-checkpoint.safetensors";
+pub(crate) const CLASSIFIER_LOG: &str = "classifier-loss.csv";
 const LOCK: &str = ".lock";
 /// In the order of removal: the manifest goes last, so a half-cleared folder is still known as a run.
-const FILES: [&str; 7] = [SUMMARY, WEIGHTS, CHECKPOINT, LOSS_LOG, LOSS_PLOT, PREVIEW, MANIFEST];
+const FILES: [&str; 11] = [
+    SUMMARY,
+    CLASSIFIER_WEIGHTS,
+    CLASSIFIER_CHECKPOINT,
+    CLASSIFIER_LOG,
+    CLASSIFIER,
+    WEIGHTS,
+    CHECKPOINT,
+    LOSS_LOG,
+    LOSS_PLOT,
+    PREVIEW,
+    MANIFEST,
+];
 
 /// What to do when the run folder already holds a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,18 +79,15 @@ impl Manifest {
         if !path.exists() {
             return Err(Error::in_file(folder, format!("not a run folder: it has no {MANIFEST}")));
         }
-        let text = read_text(&path)?;
-        let damaged =
-            |cause: &dyn std::fmt::Display| Error::in_file(&path, format!("the file is cut off or damaged: {cause}"));
-        let Version { format } = serde_json::from_str(&text).map_err(|cause| damaged(&cause))?;
+        let Version { format } = read_json(&path)?;
         if format > FORMAT {
             return Err(Error::in_file(
                 &path,
                 format!("a newer tiltflow saved this run (format {format}, and this one reads {FORMAT}): upgrade"),
             ));
         }
-        let manifest: Self = serde_json::from_str(&text).map_err(|cause| damaged(&cause))?;
-        manifest.config.check().map_err(|cause| damaged(&cause))?;
+        let manifest: Self = read_json(&path)?;
+        manifest.config.check().map_err(|cause| damaged(&path, cause))?;
         let (codec, flow) = (&manifest.codec, &manifest.flow);
         let fits = codec.is_sound()
             && codec.reals() == flow.reals
@@ -82,12 +95,20 @@ impl Manifest {
             && tiltflow_trainer::conditions(codec) == flow.network.conditions;
         let sized = manifest.config.model.width == Some(flow.network.width)
             && manifest.config.model.depth == Some(flow.network.depth);
-        if fits && sized { Ok(manifest) } else { Err(damaged(&"its parts do not agree")) }
+        if fits && sized { Ok(manifest) } else { Err(damaged(&path, "its parts do not agree")) }
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
         write_json(&folder.join(MANIFEST), self)
     }
+}
+
+fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::in_file(path, format!("the file is cut off or damaged: {cause}"))
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&read_text(path)?).map_err(|cause| damaged(path, cause))
 }
 
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

@@ -7,7 +7,7 @@ use burn::tensor::Tensor;
 use tiltflow_data::Dataset;
 use tiltflow_kernels::{Purpose, Stream, upload};
 use tiltflow_model::Flow;
-use tiltflow_sampler::{Sampler, Solver};
+use tiltflow_sampler::Solver;
 
 use crate::{Model, Observer, Result};
 
@@ -31,12 +31,11 @@ pub(crate) fn correct(
     if flow.shares.is_empty() || samples < SAMPLES[0] {
         return Ok(());
     }
-    let (layout, bias) = (flow.layout(), weights.len() - 1);
+    let (layout, bias) = (flow.with(weights.to_vec()).layout().clone(), weights.len() - 1);
     for (round, (share, gain)) in (0..).zip(ROUNDS) {
         let (count, root) = ((samples * share) as usize, Stream::new(round, Purpose::Validation));
         let draw = |part: std::ops::Range<usize>| {
-            let given = part.clone().map(|sample| dataset.given(sample * dataset.rows() / count)).collect();
-            let x = model.draw(&Sampler::default(), &given, part.map(|sample| root.child(sample as u64)).collect())?;
+            let x = model.draw_plain(part, &root, |sample| dataset.given(sample * dataset.rows() / count))?;
             let level =
                 |row: &[f32], block: &std::ops::Range<usize>| block.clone().max_by(|&a, &b| row[a].total_cmp(&row[b]));
             Ok(x.chunks_exact(layout.width())

@@ -1,31 +1,30 @@
-//! From a config to a finished run folder.
+//! From a config to a finished run folder: the flow, then perhaps its classifier.
 
 use std::{path::Path, time::Instant};
 
 use serde::{Deserialize, Serialize};
 use tiltflow_data::{Dataset, write_atomically};
 use tiltflow_kernels::{Engine, Purpose, Stream};
-use tiltflow_model::Flow;
-use tiltflow_trainer::{FlowMatching, Monitor, Outcome, Progress, Rows, Settings, Training, conditions, save_weights};
-
-use crate::{
-    Calibration, Config, Error, Existing, Model, Observer, Result, Solver, Status, calibration, defaults,
-    error::require,
-    plot, preview,
-    run_folder::{
-        CHECKPOINT, LOSS_LOG, LOSS_PLOT, Lock, Manifest, PREVIEW, SUMMARY, WEIGHTS, check_destination, write_json,
-    },
-    shares,
+use tiltflow_trainer::{
+    Classification, FlowMatching, Monitor, Outcome, Progress, Record, Rows, Settings, Training, save_weights,
 };
 
-const MAX_PARAMETERS: usize = 500_000_000;
+use crate::{
+    Calibration, Config, Error, Existing, Model, Observer, Result, Solver, Status, calibration,
+    classifier::{self, Blueprint},
+    error::require,
+    plan::Plan,
+    plot, preview,
+    run_folder::{self as files, Lock, Manifest, check_destination, read_json, write_json},
+    shares,
+};
 
 /// How a run went.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
-    /// Steps taken.
+    /// The flow's steps.
     pub steps: u64,
-    /// Seconds spent, over every command that has worked on the run.
+    /// Seconds spent on them, over every command that has worked on the run.
     pub seconds: f64,
     /// The step whose averaged weights were kept.
     pub best_step: u64,
@@ -37,6 +36,8 @@ pub struct Summary {
     pub held_out: usize,
     /// For a conditional model of a table, how its intervals cover the held-out rows.
     pub calibration: Option<Calibration>,
+    /// The classifier's cross-entropy on the held-out rows, over all times, if the run has one.
+    pub classifier_loss: Option<f32>,
 }
 
 /// Trains a flow into the folder `run`. Nothing there is touched until the data has been read.
@@ -50,105 +51,153 @@ pub fn train(
     let (started, folder) = (Instant::now(), run.as_ref());
     config.check()?;
     let resumes = check_destination(folder, existing)?;
-    let (manifest, dataset) =
-        engine.install(|| if resumes { reopen(config, folder) } else { prepare(config, engine) })?;
-    dataset.notes.iter().for_each(|note| observer.note(note));
+    let plan = engine.install(|| if resumes { Plan::resume(config, folder) } else { Plan::new(config, engine) })?;
+    plan.dataset.notes.iter().for_each(|note| observer.note(note));
     let lock = Lock::take(folder)?;
     // Another command may have got there while the data was being read.
     require(check_destination(folder, existing)? == resumes, "another command has just trained this run")?;
     if !resumes {
         lock.clear()?;
-        manifest.write(folder)?;
+        plan.manifest.write(folder)?;
     }
 
-    let Manifest { config, flow, .. } = &manifest;
-    let split = dataset.split(&mut Stream::new(config.train.seed, Purpose::Split));
-    let rows = Rows { dataset: &dataset, split: &split };
-    let objective = FlowMatching { flow, rows, dropout: config.train.dropout };
-    let closing = Closing::plan(&manifest, engine);
-    let settings = settings(config, closing.seconds);
-    let mut training =
-        Training::open(engine, &objective, settings.clone(), &folder.join(CHECKPOINT), &folder.join(WEIGHTS))?;
-    if resumes {
-        manifest.write(folder)?;
+    let run =
+        Run { folder, lock, engine, observer, manifest: &plan.manifest, has_classifier: plan.classifier.is_some() };
+    let mut summary = run.flow(&plan.dataset, plan.has_same_length, started)?;
+    plan.manifest.write(folder)?;
+    if let Some((blueprint, dataset)) = &plan.classifier {
+        summary.classifier_loss = Some(run.classifier(blueprint, dataset)?);
+        write_json(&folder.join(files::SUMMARY), &summary)?;
     }
-    let (trained, held_out) = (split.train.len(), split.held.len());
-    observer.note(&match training.progress().step {
-        0 => format!(
-            "training {} parameters on {trained} rows, with {held_out} held out",
-            flow.network.parameter_count()
-        ),
-        step if settings.is_finished(training.progress()) => format!("the run had already finished, at step {step}"),
-        step => format!("resuming from step {step}"),
-    });
-    if held_out == 0 {
-        observer.note("warning: no row could be held out, so nothing stops the model from memorising the data");
-    }
-    lock.remove(SUMMARY)?;
-    if training.run(started, &mut Reporter { observer, settings, folder })? == Outcome::Interrupted {
-        observer.note(&format!("saved at step {}: carry on with --resume", training.progress().step));
-        return Err(Error::Interrupted);
-    }
-
-    let progress = training.progress();
-    plot::losses(&progress.log).save(&folder.join(LOSS_PLOT))?;
-    let (mut model, mut weights) = (Model::open(folder, engine)?, training.best().to_vec());
-    let examples = progress.step * config.train.batch.unwrap_or(1) as u64;
-    shares::correct(&mut model, flow, &mut weights, (&dataset, examples), observer)?;
-    save_weights(&folder.join(WEIGHTS), &flow.network.parameters(), &weights)?;
-    preview::draw(&model, rows)?.save(&folder.join(PREVIEW))?;
-    let calibration = model.calibrate_held_out(rows, closing.calibration_rows)?;
-    let best = progress.best().expect("a finished run has been validated");
-    let summary = Summary {
-        steps: progress.step,
-        seconds: progress.seconds,
-        best_step: best.step,
-        validation_loss: best.validation,
-        rows: trained,
-        held_out,
-        calibration,
-    };
-    write_json(&folder.join(SUMMARY), &summary)?;
     Ok(summary)
 }
 
-fn prepare(config: &Config, engine: &Engine) -> Result<(Manifest, Dataset)> {
-    let dataset = Dataset::load(&config.data)?;
-    let (config, codec) = (defaults::resolve(config, &dataset, engine), dataset.codec.clone());
-    let [width, depth] = [config.model.width, config.model.depth].map(|size| size.expect("resolved"));
-    let flow = Flow::new(codec.reals(), codec.shares(), conditions(&codec), width, depth);
-    let count = flow.network.parameter_count();
-    require(
-        count <= MAX_PARAMETERS,
-        format!("the network would have {count} parameters, and the limit is {MAX_PARAMETERS}: lower model.width"),
-    )?;
-    Ok((Manifest::new(config, dataset.fingerprint, flow, codec), dataset))
+struct Run<'a> {
+    folder: &'a Path,
+    lock: Lock,
+    engine: &'a Engine,
+    observer: &'a dyn Observer,
+    manifest: &'a Manifest,
+    has_classifier: bool,
 }
 
-/// A resumed run may have another length, and its files may have moved. All else must be as it was.
-fn reopen(config: &Config, folder: &Path) -> Result<(Manifest, Dataset)> {
-    let mut manifest = Manifest::read(folder)?;
-    (manifest.config.train.steps, manifest.config.train.minutes) = (config.train.steps, config.train.minutes);
-    manifest
-        .config
-        .data
-        .paths_mut()
-        .zip(config.data.clone().paths_mut())
-        .for_each(|(saved, now)| saved.clone_from(now));
-    let [saved, asked] = [&manifest.config, config].map(|config| serde_json::to_value(config).unwrap_or_default());
-    for (section, keys) in asked.as_object().into_iter().flatten() {
-        for (key, value) in keys.as_object().into_iter().flatten() {
-            let was = &saved[section][key];
-            if value != was && (section == "data" || !value.is_null()) {
-                return Err(Error::in_file(
-                    folder,
-                    format!("cannot resume with {section}.{key} = {value}: the run began with {was}"),
-                ));
-            }
+impl Run<'_> {
+    fn flow(&self, dataset: &Dataset, has_same_length: bool, started: Instant) -> Result<Summary> {
+        let (Manifest { config, flow, .. }, path) = (self.manifest, |name| self.folder.join(name));
+        let finished = || {
+            self.observer.note("the flow had already finished");
+            read_json(&path(files::SUMMARY))
+        };
+        let is_complete = path(files::SUMMARY).exists();
+        if is_complete && has_same_length {
+            return finished();
+        }
+        if path(files::WEIGHTS).exists() && !path(files::CHECKPOINT).exists() {
+            return Err(Error::in_file(self.folder, format!("it has no {} to carry on from", files::CHECKPOINT)));
+        }
+        let split = dataset.split(&mut Stream::new(config.train.seed, Purpose::Split));
+        let (rows, closing) = (Rows { dataset, split: &split }, Closing::plan(self.manifest, self.engine));
+        let objective = FlowMatching { flow, rows, dropout: config.train.dropout };
+        let settings = self.settings(
+            if self.has_classifier { 1.0 - classifier::EFFORT } else { 1.0 },
+            closing.seconds,
+            config.train.steps,
+        );
+        let mut training =
+            Training::open(self.engine, &objective, settings.clone(), &path(files::CHECKPOINT), &path(files::WEIGHTS))?;
+        if is_complete && settings.is_finished(training.progress()) {
+            return finished();
+        }
+        let (trained, held_out) = (split.train.len(), split.held.len());
+        self.observer.note(&format!(
+            "training {} parameters on {trained} rows, with {held_out} held out",
+            flow.network.parameter_count()
+        ));
+        if held_out == 0 {
+            self.observer
+                .note("warning: no row could be held out, so nothing stops the model from memorising the data");
+        }
+        self.lock.remove(files::SUMMARY)?;
+        self.manifest.write(self.folder)?;
+        let best = self.complete(&mut training, settings, started, files::LOSS_LOG)?;
+
+        let (progress, mut weights) = (training.progress(), training.best().to_vec());
+        let mut model = Model::of_flow(self.folder, self.manifest, weights.clone(), self.engine);
+        let examples = progress.step * config.train.batch.unwrap_or(1) as u64;
+        shares::correct(&mut model, flow, &mut weights, (dataset, examples), self.observer)?;
+        save_weights(&path(files::WEIGHTS), &flow.network.parameters(), &weights)?;
+        plot::losses(&progress.log).save(&path(files::LOSS_PLOT))?;
+        preview::draw(&model, rows)?.save(&path(files::PREVIEW))?;
+        let summary = Summary {
+            steps: progress.step,
+            seconds: progress.seconds,
+            best_step: best.step,
+            validation_loss: best.validation,
+            rows: trained,
+            held_out,
+            calibration: model.calibrate_held_out(rows, closing.calibration_rows)?,
+            classifier_loss: None,
+        };
+        write_json(&path(files::SUMMARY), &summary).map(|()| summary)
+    }
+
+    /// Returns its validation loss.
+    fn classifier(&self, blueprint: &Blueprint, dataset: &Dataset) -> Result<f32> {
+        let (Manifest { config, flow, .. }, path, started) =
+            (self.manifest, |name| self.folder.join(name), Instant::now());
+        if path(files::CLASSIFIER).exists()
+            && read_json::<Blueprint>(&path(files::CLASSIFIER))?.codec != blueprint.codec
+        {
+            self.observer.note("replacing the run's classifier, which had other classes");
+            [files::CLASSIFIER_WEIGHTS, files::CLASSIFIER_CHECKPOINT]
+                .iter()
+                .try_for_each(|name| self.lock.remove(name))?;
+        }
+        write_json(&path(files::CLASSIFIER), blueprint)?;
+        let split = dataset.split(&mut Stream::new(config.train.seed, Purpose::Split));
+        let objective = Classification::new(flow, &blueprint.network, Rows { dataset, split: &split }, false);
+        let settings = self.settings(classifier::EFFORT, 0.05, config.train.steps.map(|steps| steps.div_ceil(2)));
+        let mut training = Training::open(
+            self.engine,
+            &objective,
+            settings.clone(),
+            &path(files::CLASSIFIER_CHECKPOINT),
+            &path(files::CLASSIFIER_WEIGHTS),
+        )?;
+        self.observer.note(&format!("training a classifier of {} classes", blueprint.network.outputs));
+        Ok(self.complete(&mut training, settings, started, files::CLASSIFIER_LOG)?.validation)
+    }
+
+    /// Trains to the end, and returns the record whose weights are kept.
+    fn complete(&self, training: &mut Training, settings: Settings, started: Instant, log: &str) -> Result<Record> {
+        if training.progress().step > 0 {
+            self.observer.note(&format!("resuming from step {}", training.progress().step));
+        }
+        if training.run(started, &mut Reporter { observer: self.observer, settings, log: &self.folder.join(log) })?
+            == Outcome::Interrupted
+        {
+            self.observer.note(&format!("saved at step {}: carry on with --resume", training.progress().step));
+            return Err(Error::Interrupted);
+        }
+        Ok(training.progress().best().expect("a finished run has been validated"))
+    }
+
+    /// For a stage that has `share` of the time limit, of which it leaves `closing` seconds for what follows it.
+    fn settings(&self, share: f64, closing: f64, steps: Option<u64>) -> Settings {
+        let train = &self.manifest.config.train;
+        Settings {
+            seed: train.seed,
+            batch: train.batch.unwrap_or(1),
+            method: train.optimizer,
+            rate: train.rate.unwrap_or_default(),
+            decay: train.weight_decay.unwrap_or_default(),
+            steps,
+            seconds: train
+                .minutes
+                .map(|minutes| minutes * 60.0 * share)
+                .map(|seconds| (seconds * 0.99 - closing).max(seconds / 2.0)),
         }
     }
-    let dataset = Dataset::reload(&config.data, &manifest.codec, manifest.fingerprint)?;
-    Ok((manifest, dataset))
 }
 
 /// The work that follows training, sized so that it fits within a time limit.
@@ -178,24 +227,10 @@ impl Closing {
     }
 }
 
-/// `closing` is the time to leave for what follows training.
-fn settings(config: &Config, closing: f64) -> Settings {
-    let train = &config.train;
-    Settings {
-        seed: train.seed,
-        batch: train.batch.unwrap_or(1),
-        method: train.optimizer,
-        rate: train.rate.unwrap_or_default(),
-        decay: train.weight_decay.unwrap_or_default(),
-        steps: train.steps,
-        seconds: train.minutes.map(|minutes| (minutes * 60.0 * 0.99 - closing).max(minutes * 30.0)),
-    }
-}
-
 struct Reporter<'a> {
     observer: &'a dyn Observer,
     settings: Settings,
-    folder: &'a Path,
+    log: &'a Path,
 }
 
 impl Monitor for Reporter<'_> {
@@ -208,10 +243,7 @@ impl Monitor for Reporter<'_> {
             .log
             .iter()
             .map(|record| format!("{},{:.2},{},{}\n", record.step, record.seconds, record.train, record.validation));
-        write_atomically(
-            &self.folder.join(LOSS_LOG),
-            format!("step,seconds,train,validation\n{}", lines.collect::<String>()).as_bytes(),
-        )
+        write_atomically(self.log, format!("step,seconds,train,validation\n{}", lines.collect::<String>()).as_bytes())
     }
 
     fn should_stop(&mut self) -> bool {

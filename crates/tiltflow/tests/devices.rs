@@ -7,9 +7,10 @@ use burn::tensor::Tensor;
 use tiltflow::{Config, DeviceChoice, Engine, Existing, Model, Request, Silent};
 use tiltflow_kernels::{Purpose, Rates, Stream, download, read_backs, upload};
 use tiltflow_model::{
-    Component, Conditions, Examples, Field, Flow, Given, Mixture, NULL, Parameter, Slot, initial_weights,
+    Component, Conditions, EXCLUDED, Examples, Field, Flow, Given, Mixture, NULL, Parameter, Slot, TrainedClassifier,
+    initial_weights,
 };
-use tiltflow_sampler::{Sampler, Solver};
+use tiltflow_sampler::{Aim, Divergence, Models, Sampler, Solver, Term, log_density};
 use tiltflow_trainer::{Batch, Method, Objective, Optimiser};
 
 const ROWS: usize = 12;
@@ -52,6 +53,10 @@ impl Small {
     }
 }
 
+fn unzeroed(parameters: Vec<Parameter>) -> Vec<Parameter> {
+    parameters.into_iter().map(|parameter| Parameter { spread: parameter.spread.max(0.1), ..parameter }).collect()
+}
+
 fn given() -> Given {
     (0..ROWS).map(|row| [if row % 4 == 3 { NULL } else { (row % 4) as f32 }, row as f32 / 5.0, -1.0]).collect()
 }
@@ -62,12 +67,7 @@ fn streams() -> Vec<Stream> {
 
 impl Objective for Small {
     fn parameters(&self) -> Vec<Parameter> {
-        self.0
-            .network
-            .parameters()
-            .into_iter()
-            .map(|parameter| Parameter { spread: parameter.spread.max(0.1), ..parameter })
-            .collect()
+        unzeroed(self.0.network.parameters())
     }
 
     fn loss(&self, weights: Vec<Tensor<2>>, _: &Batch, _: std::ops::Range<usize>) -> Tensor<2> {
@@ -136,8 +136,28 @@ fn optimiser_steps_agree_and_read_nothing_back() {
 fn solvers_agree() {
     assert_devices_agree(|engine| {
         let field = Small::new().0.with(Small::new().weights(engine));
-        let sampler = |solver| Sampler { solver, steps: Some(4), guidance: 2.0, tolerance: 1e-3, ..Sampler::default() };
-        Solver::ALL.map(|(solver, _)| sampler(solver).draw(&field, &given(), &mut streams()).unwrap()).into()
+        let aims: Vec<Aim> = given().iter().map(|given| Aim::given(given, 2.0)).collect();
+        let sampler =
+            |solver| Sampler { solver, steps: Some(4), tolerance: 1e-3, projected: true, ..Sampler::default() };
+        Solver::ALL.map(|(solver, _)| sampler(solver).draw((&field).into(), &aims, &mut streams()).unwrap()).into()
+    });
+}
+
+#[test]
+fn classifier_guidance_and_likelihoods_agree() {
+    assert_devices_agree(|engine| {
+        let (small, field) = (Small::new(), Small::new().0.with(Small::new().weights(engine)));
+        let network = small.0.classifier_network(3, 16, 1);
+        let weights = initial_weights(&unzeroed(network.parameters()), 0, engine.device());
+        let models = Models {
+            field: &field,
+            classifier: Some(&TrainedClassifier::new(&small.0, &network, &[0.2, 0.3, 0.5], weights)),
+        };
+        let aims = vec![Aim(vec![Term { scale: 2.0, given: Vec::new(), event: [0.0, EXCLUDED, 0.0].into() }]); ROWS];
+        let sampler = Sampler { method: tiltflow::Method::Classifier, steps: Some(4), ..Sampler::default() };
+        let x = sampler.draw(models, &aims, &mut streams()).unwrap();
+        let found = log_density(&field, &x, &given(), Divergence::Exact, Solver::Multistep, &mut []).unwrap();
+        vec![x, found.into_iter().map(|value| value as f32).collect()]
     });
 }
 

@@ -30,7 +30,12 @@ pub struct Rows<'a> {
 
 impl Rows<'_> {
     /// One part of a batch. `edit` may change each example's conditions.
-    fn examples(&self, batch: &Batch, part: Range<usize>, edit: impl Fn(&mut [f32], &mut Stream)) -> Examples {
+    pub(crate) fn examples(
+        &self,
+        batch: &Batch,
+        part: Range<usize>,
+        edit: impl Fn(&mut [f32], &mut Stream),
+    ) -> Examples {
         let Split { train, held } = self.split;
         let (mut examples, mut given) = (Examples::default(), Vec::new());
         for k in part {

@@ -1,6 +1,7 @@
 //! One training loop for every [`Objective`], with its optimisers, schedule and checkpoints.
 
 mod checkpoint;
+mod classification;
 mod flow_matching;
 mod objective;
 mod optimiser;
@@ -8,6 +9,7 @@ mod schedule;
 mod training;
 
 pub use checkpoint::{load_weights, save_weights};
+pub use classification::{Classification, classifier};
 pub use flow_matching::{FlowMatching, Rows, conditions};
 pub use objective::{Batch, Objective};
 pub use optimiser::{Method, Optimiser};

@@ -24,10 +24,12 @@ const SAVE: (Duration, u32) = (Duration::from_secs(2), 50);
 /// Watches a run.
 pub trait Monitor: Send {
     /// Called a few times a second, with the recent training loss.
-    fn report(&mut self, progress: &Progress, loss: f32);
+    fn report(&mut self, _progress: &Progress, _loss: f32) {}
 
     /// Called after each checkpoint.
-    fn saved(&mut self, progress: &Progress) -> tiltflow_data::Result<()>;
+    fn saved(&mut self, _progress: &Progress) -> tiltflow_data::Result<()> {
+        Ok(())
+    }
 
     /// Asked before each step. If true, the run saves and stops.
     fn should_stop(&mut self) -> bool;

@@ -133,12 +133,14 @@ impl Coder {
 fn spikes(tally: &[(f64, usize)], most: usize) -> Vec<(f64, usize)> {
     let least = (total(tally) / 2000).max(10);
     let unit = tally.windows(2).map(|pair| pair[1].0 - pair[0].0).fold(f64::MAX, f64::min);
+    // States have no order, and only a large table can teach the network theirs.
+    let is_large = total(tally) >= 10_000;
     let stands_out = |k: usize| {
         let window = &tally[k.saturating_sub(3)..tally.len().min(k + 4)];
         let mut near: Vec<usize> = window.iter().filter(|other| **other != tally[k]).map(|(_, count)| *count).collect();
         near.sort_unstable();
         // Values that could occur here and never do are neighbours too, with a count of zero.
-        let is_isolated = window[window.len() - 1].0 - window[0].0 > 8.0 * unit * window.len() as f64;
+        let is_isolated = is_large && window[window.len() - 1].0 - window[0].0 > 8.0 * unit * window.len() as f64;
         is_isolated || near.get(near.len() / 2).is_some_and(|&usual| tally[k].1 >= 4 * usual)
     };
     let mut spikes: Vec<_> =

@@ -57,7 +57,7 @@ impl Coding {
             && tally.len() <= MOST_CLASSES
             && total(&tally) >= 2 * tally.len();
         if column.heading.has_levels() || is_classes || tally.len() < 2 {
-            return Self::Levels(tally.iter().map(|(value, _)| Some(*value)).chain(missing.then_some(None)).collect());
+            return Self::fit_levels(column);
         }
         let range = [tally[0].0, tally[tally.len() - 1].0];
         let scale =
@@ -65,6 +65,22 @@ impl Coding {
         let quantiles = [0.1, 0.3, 0.5, 0.7, 0.9].map(|share| tally[rank_at(&tally, share)].0);
         let is_crowded = quantiles.windows(2).any(|pair| pair[1] - pair[0] < scale / 20.0);
         Self::Number { centre: quantiles[2], scale, curve: is_crowded.then(|| Curve::fit(&tally, 0.0)), range, missing }
+    }
+
+    pub(crate) fn fit_levels(Column { values, .. }: &Column) -> Self {
+        let missing = values.iter().any(|value| value.is_nan());
+        Self::Levels(
+            tally(values.iter().copied())
+                .into_iter()
+                .map(|(value, _)| Some(value))
+                .chain(missing.then_some(None))
+                .collect(),
+        )
+    }
+
+    /// The values of a category, and none for any other condition.
+    pub fn levels(&self) -> &[Option<f64>] {
+        if let Self::Levels(levels) = self { levels } else { &[] }
     }
 
     pub(super) fn fit_vector(array: &Array) -> Self {

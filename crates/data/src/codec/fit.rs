@@ -169,7 +169,7 @@ impl Codec {
     }
 }
 
-fn combinations(codec: &Codec, given: &[f32], rows: usize) -> Vec<Combination> {
+pub(crate) fn combinations(codec: &Codec, given: &[f32], rows: usize) -> Vec<Combination> {
     let (places, width): (Vec<usize>, _) = (codec.categories().map(|(_, place)| place).collect(), codec.given_width());
     let mut counts: BTreeMap<Vec<u32>, usize> = BTreeMap::new();
     for row in 0..rows {

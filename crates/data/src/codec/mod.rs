@@ -12,7 +12,7 @@ mod scale;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::fit::Inputs;
+pub(crate) use self::fit::{Inputs, combinations};
 pub use self::{
     affine::Affine,
     condition::{Coding, Condition},
@@ -105,6 +105,19 @@ impl Codec {
         self.spans()
             .filter(|(condition, _)| matches!(condition.coding, Coding::Levels(_)))
             .map(|(condition, span)| (condition, span.start))
+    }
+
+    /// The position of each categorical condition among the conditions.
+    pub fn category_positions(&self) -> impl Iterator<Item = usize> {
+        (0..self.conditions.len()).filter(|&index| !self.conditions[index].coding.levels().is_empty())
+    }
+
+    /// Fills the columns of the categories that a row of conditions gives.
+    pub fn fill_levels(&self, given: &[f32], row: &mut [f64]) {
+        for (condition, place) in self.categories().filter(|(_, place)| !given[*place].is_nan()) {
+            row[condition.column.expect("a category is a column")] =
+                condition.coding.levels()[given[place] as usize].unwrap_or(f64::NAN);
+        }
     }
 
     /// Encodes the generated columns. `value(row, column)` gives a cell, by the column's position among the headings.

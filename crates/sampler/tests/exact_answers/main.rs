@@ -1,12 +1,15 @@
 //! Every sampler against a Gaussian mixture, whose answers are known.
 
+mod guidance;
 mod likelihood;
+mod logic;
 mod solvers;
 
 use burn::tensor::Device;
 use tiltflow_kernels::{Purpose, Stream};
 use tiltflow_metrics::{Points, sliced_wasserstein};
-use tiltflow_model::{Component, Given, Mixture, NULL};
+use tiltflow_model::{Component, EXCLUDED, Given, Mixture, NULL};
+use tiltflow_sampler::{Aim, Models, Term};
 
 const SAMPLES: usize = 10_000;
 /// Exact samples of this size lie about 0.015 from the truth.
@@ -37,9 +40,53 @@ fn repeated(row: &[f32], count: usize) -> Given {
     std::iter::repeat_n(row, count).collect()
 }
 
-fn exact(given: &[f32]) -> Vec<f32> {
+fn agrees(part: &Part, given: &[f32]) -> bool {
+    part.3.iter().zip(given).all(|(&level, value)| value.is_nan() || *value == level as f32)
+}
+
+fn term(given: &[f32], scale: f32) -> Term {
+    Term {
+        scale,
+        given: given.into(),
+        event: PARTS.map(|part| if agrees(&part, given) { 0.0 } else { EXCLUDED }).into(),
+    }
+}
+
+fn aims(given: &[f32], scale: f32, count: usize) -> Vec<Aim> {
+    vec![Aim(vec![term(given, scale)]); count]
+}
+
+fn models(mixture: &Mixture) -> Models<'_> {
+    Models { field: mixture, classifier: Some(mixture) }
+}
+
+/// p(x, given), worked out apart from the crates under test.
+fn joint(x: &[f32], given: &[f32]) -> f64 {
+    let density = |&(weight, mean, std, _): &Part| {
+        let squared = f64::from((x[0] - mean[0]).powi(2) + (x[1] - mean[1]).powi(2)) / f64::from(std * std);
+        f64::from(weight / (std * std)) * (-squared / 2.0).exp() / std::f64::consts::TAU
+    };
+    PARTS.iter().filter(|part| agrees(part, given)).map(density).sum()
+}
+
+/// Exact draws from p(x)·∏ p(given | x)^scale, by rejection.
+fn tilted(terms: &[([f32; 2], f32)]) -> Vec<f32> {
     let (mixture, mut stream) = (mixture(), Stream::new(1, Purpose::Sample));
-    (0..5 * SAMPLES).flat_map(|_| mixture.draw(given, &mut stream).0).collect()
+    let draws = std::iter::repeat_with(|| {
+        let x = mixture.component(stream.choose(&PARTS.map(|part| part.0))).draw(&mut stream);
+        let chance: f64 =
+            terms.iter().map(|(given, scale)| (joint(&x, given) / joint(&x, &ANY)).powf((*scale).into())).product();
+        (f64::from(stream.uniform()) < chance).then_some(x)
+    });
+    draws.flatten().take(5 * SAMPLES).flatten().collect()
+}
+
+fn exact(given: &[f32; 2]) -> Vec<f32> {
+    tilted(&[(*given, 1.0)])
+}
+
+fn gap(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| (a - b).abs()).sum::<f32>() / a.len() as f32
 }
 
 fn distance(a: Vec<f32>, b: Vec<f32>) -> f64 {

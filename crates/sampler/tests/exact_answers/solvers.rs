@@ -2,10 +2,7 @@
 
 use burn::tensor::Tensor;
 use tiltflow_kernels::{download, read_backs};
-use tiltflow_model::{
-    Field,
-    path::{grid, time_at},
-};
+use tiltflow_model::path::{grid, time_at};
 use tiltflow_sampler::{Guided, Sampler, Solver, noise};
 
 use super::*;
@@ -14,16 +11,12 @@ const ROWS: usize = 200;
 
 fn solve(solver: Solver, steps: usize, tolerance: f32, kicks: &mut dyn FnMut() -> Tensor<2>) -> Vec<f32> {
     let field = mixture();
-    let v = Guided::new(&field, &repeated(&ANY, ROWS), 1.0);
+    let v = Guided::new(models(&field), &aims(&ANY, 1.0, ROWS), &Sampler::default());
     download(solver.solve(&v, noise(&field, &mut streams(ROWS)), &grid(steps), tolerance, kicks).unwrap())
 }
 
 fn solve_ode(solver: Solver, steps: usize, tolerance: f32) -> Vec<f32> {
     solve(solver, steps, tolerance, &mut || unreachable!("an ODE needs no noise"))
-}
-
-fn gap(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| (a - b).abs()).sum::<f32>() / a.len() as f32
 }
 
 #[test]
@@ -83,9 +76,9 @@ fn every_solver_samples_the_conditional_at_scale_one_and_the_prior_at_zero() {
     assert!(distance(red.clone(), any.clone()) > 5.0 * CLOSE);
     for (solver, name) in Solver::ALL {
         for (guidance, truth) in [(0.0, &any), (1.0, &red)] {
-            let sampler = Sampler { solver, guidance, ..Sampler::default() };
+            let sampler = Sampler { solver, ..Sampler::default() };
             let found = distance(
-                sampler.draw(&mixture(), &repeated(&RED, SAMPLES), &mut streams(SAMPLES)).unwrap(),
+                sampler.draw(models(&mixture()), &aims(&RED, guidance, SAMPLES), &mut streams(SAMPLES)).unwrap(),
                 truth.clone(),
             );
             assert!(found < CLOSE, "{name} at scale {guidance}: {found}");
@@ -94,19 +87,12 @@ fn every_solver_samples_the_conditional_at_scale_one_and_the_prior_at_zero() {
 }
 
 #[test]
-fn guidance_extrapolates_between_the_two_fields() {
-    let (field, t) = (mixture(), 0.4.into());
-    let x = noise(&field, &mut streams(ROWS));
-    let plain = |given| field.velocity(x.clone(), &t, &field.embed(&repeated(given, ROWS)));
-    let guided = tiltflow_sampler::Velocity::at(&Guided::new(&field, &repeated(&RED, ROWS), 3.0), x.clone(), &t);
-    assert!(gap(&download(guided), &download(plain(&ANY) + (plain(&RED) - plain(&ANY)) * 3.0)) < 1e-5);
-}
-
-#[test]
 fn a_sample_does_not_depend_on_its_batch() {
     for (solver, name) in Solver::ALL {
-        let sampler = Sampler { solver, guidance: 2.0, ..Sampler::default() };
-        let draw = |streams: &mut [Stream]| sampler.draw(&mixture(), &repeated(&RED, streams.len()), streams).unwrap();
+        let sampler = Sampler { solver, ..Sampler::default() };
+        let draw = |streams: &mut [Stream]| {
+            sampler.draw(models(&mixture()), &aims(&RED, 2.0, streams.len()), streams).unwrap()
+        };
         let in_threes: Vec<f32> = streams(20).chunks_mut(3).flat_map(draw).collect();
         assert!(gap(&in_threes, &draw(&mut streams(20))) < 1e-5, "{name}");
     }
@@ -116,8 +102,8 @@ fn a_sample_does_not_depend_on_its_batch() {
 fn a_fixed_solver_reads_back_only_its_result() {
     for (solver, name) in Solver::ALL.into_iter().filter(|(solver, _)| *solver != Solver::Adaptive) {
         let before = read_backs();
-        Sampler { solver, guidance: 2.0, ..Sampler::default() }
-            .draw(&mixture(), &repeated(&RED, 4), &mut streams(4))
+        Sampler { solver, ..Sampler::default() }
+            .draw(models(&mixture()), &aims(&RED, 2.0, 4), &mut streams(4))
             .unwrap();
         assert_eq!(read_backs() - before, 1, "{name}");
     }

@@ -4,6 +4,7 @@ use plotters::{coord::Shift, prelude::*};
 use tiltflow_trainer::Record;
 
 use super::{COLOURS, Drawn, FONT, Picture, span, tick};
+use crate::Tradeoff;
 
 /// The training and validation losses, without the first fall, which would flatten the rest.
 pub(crate) fn losses(log: &[Record]) -> Picture {
@@ -12,13 +13,36 @@ pub(crate) fn losses(log: &[Record]) -> Picture {
         |loss: fn(&Record) -> f32| shown.iter().map(|record| (record.step as f64, f64::from(loss(record)))).collect();
     let series =
         [("training", line(|record| record.train)), ("validation, averaged weights", line(|record| record.validation))];
-    Picture::draw((720, 440), |area| lines(area, ["step", "loss"], &series))
+    Picture::draw((720, 440), |area| lines(area, ["step", "loss"], &series, SeriesLabelPosition::UpperRight))
 }
 
-pub(super) fn lines<B: DrawingBackend>(
+/// Fidelity and diversity against the guidance scale.
+pub(crate) fn tradeoffs(rows: &[Tradeoff]) -> Picture {
+    let mut rows = rows.to_vec();
+    rows.sort_by(|a, b| a.guidance.total_cmp(&b.guidance));
+    let line = |figure: fn(&Tradeoff) -> f64| rows.iter().map(|row| (f64::from(row.guidance), figure(row))).collect();
+    let shares = [
+        ("probability", line(|row| row.probability)),
+        ("precision", line(|row| row.precision)),
+        ("recall", line(|row| row.recall)),
+    ];
+    Picture::draw((1040, 440), |area| {
+        let (left, right) = area.split_horizontally(520);
+        lines(&left, ["guidance", "share"], &shares, SeriesLabelPosition::LowerMiddle)?;
+        lines(
+            &right,
+            ["guidance", "nats"],
+            &[("entropy, less the real rows'", line(|row| row.entropy))],
+            SeriesLabelPosition::UpperRight,
+        )
+    })
+}
+
+fn lines<B: DrawingBackend>(
     area: &DrawingArea<B, Shift>,
     [across, up]: [&str; 2],
     series: &[(&str, Vec<(f64, f64)>)],
+    legend: SeriesLabelPosition,
 ) -> Drawn<B> {
     let points = || series.iter().flat_map(|(_, points)| points);
     let (x, y) = (span(points().map(|point| point.0)), span(points().map(|point| point.1)));
@@ -39,10 +63,5 @@ pub(super) fn lines<B: DrawingBackend>(
             .label(*label)
             .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], colour.stroke_width(2)));
     }
-    chart
-        .configure_series_labels()
-        .position(SeriesLabelPosition::UpperRight)
-        .label_font((FONT, 15))
-        .background_style(WHITE.mix(0.8))
-        .draw()
+    chart.configure_series_labels().position(legend).label_font((FONT, 15)).background_style(WHITE.mix(0.8)).draw()
 }

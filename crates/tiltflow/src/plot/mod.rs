@@ -12,7 +12,7 @@ use tiltflow_data::{names, write_atomically};
 
 pub(crate) use self::{
     images::Images,
-    lines::losses,
+    lines::{losses, tradeoffs},
     pairs::{Axis, Series, choose_columns, pairs, svg},
 };
 use crate::{Error, Result};

@@ -120,7 +120,7 @@ fn a_damaged_or_newer_run_is_named() {
     for (file, command) in [
         ("weights.safetensors", "sample run"),
         ("run.json", "info run"),
-        ("checkpoint.safetensors", &format!("{line} --resume")),
+        ("checkpoint.safetensors", &format!("{line} --resume --set train.steps=3")),
     ] {
         let (name, whole) = (format!("run/{file}"), desk.read(&format!("run/{file}")));
         for length in [0, 5, whole.len() / 2, whole.len() - 1] {

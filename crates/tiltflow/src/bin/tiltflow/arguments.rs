@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use tiltflow::{DeviceChoice, Request, Sampler, Scoring, Solver};
+use tiltflow::{DeviceChoice, Extra, Method, Request, Scoring, Solver};
 
 /// Conditional flow matching: train a flow on your data, then steer its samples.
 #[derive(Parser)]
@@ -63,6 +63,23 @@ pub enum Command {
         after_help = "Example:\n  tiltflow sample runs/digits --given label=7 --guidance 2 -n 64 --out sevens.png"
     )]
     Sample(Sample),
+    /// Measure fidelity against diversity over guidance scales
+    #[command(after_help = "Example:\n  tiltflow sweep runs/digits --guidance 0.5,1,2,4 --out sweep.png")]
+    Sweep {
+        /// A run folder, or a Gaussian mixture in a .json file
+        model: PathBuf,
+        /// The scales
+        #[arg(long, value_name = "S,S,…", value_delimiter = ',', default_value = "0.5,1,1.5,2,3,5")]
+        guidance: Vec<f32>,
+        /// Samples for each scale and condition. With none given, each level of the first category is a condition
+        #[arg(short, default_value_t = 500)]
+        n: u64,
+        /// Also write a .png plot
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+        #[command(flatten)]
+        steering: Steering,
+    },
     /// Give the log-density of real rows
     #[command(
         after_help = "Example:\n  tiltflow likelihood runs/penguins --input datasets/penguins.csv --out scores.csv"
@@ -124,15 +141,42 @@ pub struct Sample {
     /// Samples for each row of conditions
     #[arg(short, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
     n: u64,
-    /// A condition. For a vector, the value is a .npy file
-    #[arg(long, value_name = "COL=VALUE", value_parser = pair)]
-    given: Vec<(String, String)>,
     /// A file with one row of conditions in each row
     #[arg(long, value_name = "FILE")]
     given_file: Option<PathBuf>,
-    /// 0 is unconditional, 1 the plain conditional, and more favours what is typical of the condition
+    /// Aim at p(x)·p(y|x)^S: 0 is unconditional, 1 the plain conditional, and more favours what is typical of the condition
     #[arg(long, value_name = "S", default_value_t = 1.0, allow_negative_numbers = true)]
     guidance: f32,
+    #[command(flatten)]
+    steering: Steering,
+}
+
+#[derive(Args)]
+pub struct Steering {
+    /// A condition. For a vector, the value is a .npy file
+    #[arg(long, value_name = "COL=VALUE", value_parser = pair)]
+    given: Vec<(String, String)>,
+    /// COL=VALUE terms with and, or, not and brackets
+    #[arg(long, value_name = "EXPR")]
+    compose: Option<String>,
+    /// Follow p(x)·p(y|x)^S truly, which plain guidance does only at 0 and 1
+    #[arg(long)]
+    exact: bool,
+    /// Add a guidance term, at its own scale or that of --guidance
+    #[arg(long, value_name = "COL=VALUE[@S]")]
+    add: Vec<Extra>,
+    /// Subtract a guidance term, at its own scale or that of --guidance
+    #[arg(long, value_name = "COL=VALUE[@S]")]
+    avoid: Vec<Extra>,
+    /// cfg or classifier [default: cfg, unless only the classifier knows a condition]
+    #[arg(long, value_name = "NAME")]
+    method: Option<Method>,
+    /// Guide beyond S = 1 only at times from A to B, where 0 is noise and 1 is data
+    #[arg(long, value_name = "A,B", value_parser = interval)]
+    interval: Option<[f32; 2]>,
+    /// Project that part of the guidance, against the overshoot of a large S
+    #[arg(long)]
+    projected: bool,
     /// euler, midpoint, heun, multistep, adaptive or stochastic
     #[arg(long, value_name = "NAME", default_value = "multistep")]
     solver: Solver,
@@ -140,7 +184,7 @@ pub struct Sample {
     #[arg(long, value_name = "N")]
     steps: Option<usize>,
     /// The error that the adaptive solver allows a step
-    #[arg(long, default_value_t = Sampler::default().tolerance)]
+    #[arg(long, default_value_t = Request::new(1).tolerance)]
     tolerance: f32,
 }
 
@@ -165,14 +209,28 @@ impl RealRows {
 }
 
 impl Sample {
-    pub fn request(&self, common: &Common) -> Request {
-        let mut request = Request::new(self.n as usize).seed(common.seed.unwrap_or(0));
-        (request.given, request.given_file) = (self.given.clone(), self.given_file.clone());
-        request.sampler =
-            Sampler { guidance: self.guidance, solver: self.solver, steps: self.steps, tolerance: self.tolerance };
+    pub fn request(self, common: &Common) -> Request {
+        let mut request = self.steering.request(self.n, common).guidance(self.guidance);
+        request.given_file = self.given_file;
+        request
+    }
+}
+
+impl Steering {
+    pub fn request(self, n: u64, common: &Common) -> Request {
+        let mut request = Request::new(n as usize).seed(common.seed.unwrap_or(0));
+        (request.given, request.compose, request.add, request.avoid) = (self.given, self.compose, self.add, self.avoid);
+        (request.exact, request.method, request.interval, request.projected) =
+            (self.exact, self.method, self.interval, self.projected);
+        (request.solver, request.steps, request.tolerance) = (self.solver, self.steps, self.tolerance);
         request.batch_size = common.batch_size.map(|size| size as usize);
         request
     }
+}
+
+fn interval(text: &str) -> Result<[f32; 2], String> {
+    let ends = text.split_once(',').and_then(|(a, b)| Some([a.trim().parse().ok()?, b.trim().parse().ok()?]));
+    ends.ok_or("expected two times, such as 0.2,0.8".into())
 }
 
 fn pair(text: &str) -> Result<(String, String), String> {

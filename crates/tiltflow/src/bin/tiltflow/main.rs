@@ -13,7 +13,7 @@ use std::{
 use anyhow::Result;
 use clap::Parser;
 use serde::Serialize;
-use tiltflow::{Config, DeviceChoice, Engine, Existing, Model, Observer};
+use tiltflow::{Config, DeviceChoice, Drawn, Engine, Existing, Model, Observer, Sweep};
 
 use crate::{
     arguments::{Arguments, Command, Common, Train},
@@ -64,13 +64,22 @@ impl Session {
                 self.print(&Model::open(model, &Engine::new(DeviceChoice::Cpu, Some(1))?)?.info())
             }
             Command::Sample(arguments) => {
-                let (engine, out) = (self.engine()?, arguments.out.as_deref());
-                let rows = Model::open(&arguments.model, &engine)?.sample_to(
-                    &arguments.request(&self.common),
-                    out,
+                let (engine, out) = (self.engine()?, arguments.out.clone());
+                let model = Model::open(&arguments.model, &engine)?;
+                self.wrote(
+                    model.sample_to(&arguments.request(&self.common), out.as_deref(), &self.terminal)?,
+                    out.as_deref(),
+                )
+            }
+            Command::Sweep { model, guidance, n, out, steering } => {
+                out.as_deref().map_or(Ok(()), Sweep::check_plot)?;
+                let sweep = Model::open(model, &self.engine()?)?.sweep(
+                    &steering.request(n, &self.common),
+                    &guidance,
                     &self.terminal,
                 )?;
-                self.wrote(rows, out)
+                out.map_or(Ok(()), |out| sweep.plot(out))?;
+                self.print(&sweep)
             }
             Command::Likelihood { rows, out, draws } => {
                 let (engine, mut scoring) = (self.engine()?, rows.scoring(&self.common));
@@ -79,7 +88,7 @@ impl Session {
                     Model::open(&rows.model, &engine)?.likelihood_to(&scoring, out.as_deref(), &self.terminal)?;
                 let mean = found.iter().map(|row| row.log_density).sum::<f64>() / found.len() as f64;
                 self.terminal.note(&format!("mean log-density: {mean:.4} nats"));
-                self.wrote(found.len(), out.as_deref())
+                self.wrote(Drawn { rows: found.len(), ..Drawn::default() }, out.as_deref())
             }
             Command::Calibrate(rows) => self.print(
                 &Model::open(&rows.model, &self.engine()?)?.calibrate(&rows.scoring(&self.common), &self.terminal)?,
@@ -121,13 +130,11 @@ impl Session {
         Ok(writeln!(io::stdout(), "{text}")?)
     }
 
-    fn wrote(&self, rows: usize, out: Option<&Path>) -> Result<()> {
+    fn wrote(&self, drawn: Drawn, out: Option<&Path>) -> Result<()> {
         self.terminal.clear();
         match out {
-            Some(out) if self.common.json => {
-                writeln!(io::stdout(), "{}", serde_json::json!({"rows": rows, "out": out.to_string_lossy()}))?
-            }
-            Some(out) => self.terminal.note(&format!("wrote {rows} rows to {}", out.display())),
+            Some(_) if self.common.json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&drawn)?)?,
+            Some(out) => self.terminal.note(&format!("wrote {} rows to {}", drawn.rows, out.display())),
             None => {}
         }
         Ok(())

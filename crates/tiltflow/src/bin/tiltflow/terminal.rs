@@ -53,7 +53,7 @@ impl Observer for Terminal {
         let bar = self.bar.get_or_init(|| ProgressBar::new(TICKS));
         bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
         bar.set_position((done.unwrap_or(0.0) * TICKS as f64) as u64);
-        bar.set_message(loss.map_or_else(|| format!("{count} rows"), |loss| format!("step {count}, loss {loss:.4}")));
+        bar.set_message(loss.map_or_else(|| String::from("working"), |loss| format!("step {count}, loss {loss:.4}")));
     }
 
     fn should_stop(&self) -> bool {

@@ -1,0 +1,76 @@
+//! How a network reads a noisy row of real values and categories.
+//!
+//! A category with level k is the point x₁ = RADIUS·eₖ + SPREAD·noise. It is read as its posterior
+//! on its own, which holds all its evidence and none of the spare noise.
+
+use burn::tensor::{Device, Tensor};
+use tiltflow_kernels::{Layout, Stream, block_softmax, upload};
+
+use crate::{Time, path::variance_at};
+
+pub(crate) const RADIUS: f32 = 2.0;
+/// Eight standard deviations from its corner, a point never decodes to another level.
+pub(crate) const SPREAD: f32 = RADIUS / 8.0;
+/// Beside categories, the gains of the real inputs and of the posteriors, most of whose entries are near zero.
+const GAINS: (f32, f32) = (2.0, 4.0);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Reader {
+    pub layout: Layout,
+    pub device: Device,
+    shares: Tensor<2>,
+    log_shares: Tensor<2>,
+}
+
+impl Reader {
+    /// `shares` holds the share of each level of each category.
+    pub fn new(reals: usize, shares: &[Vec<f32>], device: Device) -> Self {
+        let row = |f: fn(f32) -> f32| {
+            upload(std::iter::repeat_n(0.0, reals).chain(shares.iter().flatten().copied().map(f)).collect(), 1, &device)
+        };
+        let layout = Layout::new(reals, &shares.iter().map(Vec::len).collect::<Vec<_>>());
+        Self { layout, shares: row(std::convert::identity), log_shares: row(f32::ln), device }
+    }
+
+    /// Factors for x: `f` gives that of the real values and that of the categories.
+    pub fn by_kind(&self, t: &Time, f: impl Fn(f32) -> (f32, f32)) -> Tensor<2> {
+        let (reals, logits) = (self.layout.reals(), self.layout.width() - self.layout.reals());
+        t.rows(&self.device, |t| {
+            let (real, logit) = f(t);
+            std::iter::repeat_n(real, reals).chain(std::iter::repeat_n(logit, logits))
+        })
+    }
+
+    /// The network's input, with the real values times `scale(t)`. If there are categories, also their logits on their own.
+    pub fn read(&self, x: Tensor<2>, t: &Time, scale: impl Fn(f32) -> f32) -> (Tensor<2>, Option<Tensor<2>>) {
+        let z = x * self.by_kind(t, |t| (scale(t), t * RADIUS / variance_at(t, SPREAD * SPREAD)));
+        if self.layout.blocks().is_empty() {
+            return (z, None);
+        }
+        let (z, once) = (z + self.log_shares.clone(), Time::from(0.0));
+        let input = (block_softmax(z.clone(), &self.layout) - self.shares.clone()) * self.by_kind(&once, |_| GAINS);
+        (input, Some(z * self.by_kind(&once, |_| (0.0, 1.0))))
+    }
+
+    /// Moves each clean row to its time on the path. `seen` gets each real value in place, with its noise and its time.
+    pub fn noised(
+        &self,
+        x1: &mut [f32],
+        times: &[f32],
+        noise: Vec<Stream>,
+        seen: impl Fn(&mut f32, f32, f32),
+    ) -> Tensor<2> {
+        let mut x = Vec::with_capacity(x1.len());
+        for ((row, &t), mut noise) in x1.chunks_exact_mut(self.layout.width()).zip(times).zip(noise) {
+            let (reals, hot) = row.split_at_mut(self.layout.reals());
+            x.extend(reals.iter_mut().map(|value| {
+                let (x1, epsilon) = (*value, noise.normal());
+                seen(value, epsilon, t);
+                t * x1 + (1.0 - t) * epsilon
+            }));
+            let blur = variance_at(t, SPREAD * SPREAD).sqrt();
+            x.extend(hot.iter().map(|hot| t * RADIUS * hot + blur * noise.normal()));
+        }
+        upload(x, times.len(), &self.device)
+    }
+}

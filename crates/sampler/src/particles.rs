@@ -1,0 +1,147 @@
+//! Sequential Monte Carlo: one resampling loop over any proposal and weight.
+//!
+//! Samples come in islands, each with its own particles and its own stream. Memory is then bounded,
+//! and a sample depends on neither the batch size nor the threads.
+
+use tiltflow_kernels::Stream;
+
+use crate::Error;
+
+/// The most samples that one island gives.
+pub const ISLAND: usize = 256;
+/// Particles for each sample at the first try, and the fewest in all. The bias falls as one over their effective number.
+const FIRST_TRY: (usize, usize) = (4, 128);
+const MOST_PARTICLES: usize = 1 << 16;
+/// Resample on the way when the effective share of the particles falls below this.
+const RESAMPLE_BELOW: f64 = 0.1;
+const LEAST_EFFECTIVE: f64 = 24.0;
+const LEAST_DISTINCT: f64 = 0.95;
+
+/// A proposal that moves particles in stages, and the weight that turns it into the target.
+pub trait Process {
+    /// A particle's state.
+    type Particle: Clone;
+
+    /// The number of stages.
+    fn stages(&self) -> usize;
+
+    /// The particles to move at once.
+    fn chunk(&self) -> usize;
+
+    /// A particle before the first stage.
+    fn start(&self, stream: &mut Stream) -> Self::Particle;
+
+    /// Moves particles through one stage, and returns the change in each one's log-weight.
+    /// Over all stages the changes sum to log(target / proposal), up to a constant.
+    fn advance(
+        &self,
+        stage: usize,
+        particles: &mut [Self::Particle],
+        streams: &mut [Stream],
+    ) -> Result<Vec<f64>, Error>;
+}
+
+/// An island's samples.
+#[derive(Clone, Debug)]
+pub struct Survivors<P> {
+    /// The samples, equally weighted.
+    pub samples: Vec<P>,
+    /// The particles that they were chosen from.
+    pub particles: usize,
+    /// The effective sample size of those, with all descendants of one particle counted as one.
+    pub effective: f64,
+}
+
+/// `count` samples, at most [`ISLAND`]. It adds particles until nearly all samples are distinct, or else fails.
+pub fn survivors<P: Process>(
+    process: &P,
+    count: usize,
+    stream: &Stream,
+    should_stop: &dyn Fn() -> bool,
+) -> Result<Survivors<P::Particle>, Error> {
+    let mut particles = (FIRST_TRY.0 * count).max(FIRST_TRY.1);
+    loop {
+        let (found, distinct) = run(process, count, particles, &stream.child(particles as u64), should_stop)?;
+        let wanted = (count as f64).max(LEAST_EFFECTIVE);
+        if found.effective >= wanted && distinct >= LEAST_DISTINCT {
+            return Ok(found);
+        }
+        if particles == MOST_PARTICLES {
+            return Err(Error::Collapsed { particles, effective: found.effective });
+        }
+        particles =
+            ((particles as f64 * (1.5 * wanted / found.effective).clamp(2.0, 16.0)) as usize).min(MOST_PARTICLES);
+    }
+}
+
+/// Also returns the share of the samples that are distinct.
+fn run<P: Process>(
+    process: &P,
+    count: usize,
+    size: usize,
+    root: &Stream,
+    should_stop: &dyn Fn() -> bool,
+) -> Result<(Survivors<P::Particle>, f64), Error> {
+    // A stream stays with its place, so copies of a particle part ways.
+    let (mut streams, mut chooser): (Vec<Stream>, _) =
+        ((0..size as u64).map(|place| root.child(place)).collect(), root.clone());
+    let mut particles: Vec<_> = streams.iter_mut().map(|stream| process.start(stream)).collect();
+    let (mut log_weights, mut ancestors): (_, Vec<usize>) = (vec![0.0; size], (0..size).collect());
+    for stage in 0..process.stages() {
+        if effective(&shares(&log_weights)) < RESAMPLE_BELOW * size as f64 {
+            let chosen = systematic(&shares(&log_weights), size, &mut chooser);
+            (particles, ancestors) = chosen.iter().map(|&index| (particles[index].clone(), ancestors[index])).unzip();
+            log_weights.fill(0.0);
+        }
+        let chunk = process.chunk();
+        for ((particles, streams), log_weights) in
+            particles.chunks_mut(chunk).zip(streams.chunks_mut(chunk)).zip(log_weights.chunks_mut(chunk))
+        {
+            if should_stop() {
+                return Err(Error::Interrupted);
+            }
+            log_weights
+                .iter_mut()
+                .zip(process.advance(stage, particles, streams)?)
+                .for_each(|(sum, change)| *sum += change);
+        }
+        if !log_weights.iter().all(|log_weight| log_weight.is_finite()) {
+            return Err(Error::NotFinite);
+        }
+    }
+    let (shares, mut families) = (shares(&log_weights), vec![0.0; size]);
+    ancestors.iter().zip(&shares).for_each(|(&ancestor, share)| families[ancestor] += share);
+    let chosen = systematic(&shares, count, &mut chooser);
+    let distinct = chosen.chunk_by(|a, b| a == b).count() as f64 / count as f64;
+    Ok((
+        Survivors {
+            samples: chosen.into_iter().map(|index| particles[index].clone()).collect(),
+            particles: size,
+            effective: effective(&families),
+        },
+        distinct,
+    ))
+}
+
+fn shares(log_weights: &[f64]) -> Vec<f64> {
+    let peak = log_weights.iter().copied().fold(f64::MIN, f64::max);
+    let total: f64 = log_weights.iter().map(|log_weight| (log_weight - peak).exp()).sum();
+    log_weights.iter().map(|log_weight| (log_weight - peak).exp() / total).collect()
+}
+
+fn effective(shares: &[f64]) -> f64 {
+    shares.iter().map(|share| share * share).sum::<f64>().recip()
+}
+
+/// Evenly spaced picks from one offset, in order. No particle is picked twice unless its share exceeds 1/count.
+fn systematic(shares: &[f64], count: usize, stream: &mut Stream) -> Vec<usize> {
+    let (offset, mut index, mut reached) = (f64::from(stream.uniform()), 0, shares[0]);
+    let pick = |k: usize| {
+        while reached <= (k as f64 + offset) / count as f64 && index + 1 < shares.len() {
+            index += 1;
+            reached += shares[index];
+        }
+        index
+    };
+    (0..count).map(pick).collect()
+}

@@ -1,0 +1,54 @@
+//! Training a classifier of noisy rows.
+
+use std::{collections::HashMap, ops::Range};
+
+use burn::tensor::Tensor;
+use tiltflow_data::Codec;
+use tiltflow_model::{Flow, Mlp, Parameter, TrainedClassifier};
+
+use crate::{Batch, Objective, Rows};
+
+/// The classifier with these weights. Its classes are the codec's combinations.
+pub fn classifier(flow: &Flow, network: &Mlp, codec: &Codec, weights: Vec<Tensor<2>>) -> TrainedClassifier {
+    TrainedClassifier::new(
+        flow,
+        network,
+        &codec.combinations.iter().map(|class| class.share as f32).collect::<Vec<_>>(),
+        weights,
+    )
+}
+
+/// Learns p(class | x, t) by cross-entropy.
+pub struct Classification<'a> {
+    flow: &'a Flow,
+    network: &'a Mlp,
+    rows: Rows<'a>,
+    clean: bool,
+    classes: HashMap<&'a [u32], usize>,
+}
+
+impl<'a> Classification<'a> {
+    /// With `clean`, it learns only at t = 1. Otherwise it learns at every time.
+    pub fn new(flow: &'a Flow, network: &'a Mlp, rows: Rows<'a>, clean: bool) -> Self {
+        let classes = rows.dataset.codec.combinations.iter().map(|class| &class.levels[..]).zip(0..).collect();
+        Self { flow, network, rows, clean, classes }
+    }
+}
+
+impl Objective for Classification<'_> {
+    fn parameters(&self) -> Vec<Parameter> {
+        self.network.parameters()
+    }
+
+    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2> {
+        let (codec, mut examples) = (&self.rows.dataset.codec, self.rows.examples(batch, part, |_, _| {}));
+        if self.clean {
+            examples.times.fill(1.0);
+        }
+        let places: Vec<usize> = codec.categories().map(|(_, place)| place).collect();
+        let class =
+            |given: &[f32]| self.classes[&places.iter().map(|&place| given[place] as u32).collect::<Vec<_>>()[..]];
+        let classes: Vec<usize> = examples.given.iter().map(class).collect();
+        classifier(self.flow, self.network, codec, weights).loss(examples, &classes)
+    }
+}
