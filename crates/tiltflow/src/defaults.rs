@@ -24,7 +24,7 @@ pub(crate) fn resolve(config: &Config, dataset: &Dataset, engine: &Engine) -> Co
 
     // For few columns, a narrow and deep network generalises best. It widens with the columns and with the rows.
     let depth_at = |width: usize| (384 / width).clamp(4, if rows < 3000 { 6 } else { 12 });
-    let wanted = (2.0 * reals as f64 + levels as f64 / 2.0)
+    let wanted = (2.0 * reals as f64 + (levels as f64 / 2.0).min((rows as f64).sqrt()))
         .max(dataset.codec.given_width().min(256) as f64 / 2.0)
         .max((rows as f64).sqrt() / 4.0);
     let step_flops = |width: usize| (6 * batch * width * (3 * depth_at(width) * width + 2 * dim)) as f64;
@@ -39,14 +39,9 @@ pub(crate) fn resolve(config: &Config, dataset: &Dataset, engine: &Engine) -> Co
     };
     let rate = *train.rate.get_or_insert(if levels > 0 { 0.6 * rate } else { rate });
     // Weight decay forgets a row after this many passes over the data (Wang and Aitchison 2024).
-    // Categories make rows easy to tell apart and so to memorise, and pixels make them hard to fit.
-    let epochs = if dataset.codec.shape.is_some() {
-        70.0
-    } else if levels > 0 {
-        20.0
-    } else {
-        35.0
-    };
+    // Rows of few columns are hard to tell apart and so to memorise, and forgetting them fast only weakens their ties.
+    let columns = (dataset.codec.generated.len() + dataset.codec.given_width()) as f32;
+    let epochs = if dataset.codec.shape.is_some() { 70.0 } else { (3600.0 / (columns * columns)).clamp(24.0, 300.0) };
     train.weight_decay.get_or_insert((batch as f32 / (rows as f32 * epochs)).min(0.01) / rate);
     config
 }

@@ -13,7 +13,8 @@ const WORTHWHILE: f32 = 0.001;
 /// With no limit set, the rate falls as 1/√step from here, or its own noise would pass for a stall.
 const STEADY_STEPS: u64 = 1000;
 /// The model is memorising when the validation loss stays this share above its best.
-const WORSENED: f32 = 0.02;
+const WORSENED: f32 = 0.01;
+const TIE: f32 = 0.0015;
 const LEAST_STEPS: u64 = 400;
 
 /// Everything that decides a run besides its objective.
@@ -62,12 +63,14 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The record whose weights are kept.
+    /// The record whose weights are kept: the latest that all but ties with the lowest loss.
+    /// Later weights have averaged away more noise, which the held-out rows are too few to show.
     pub fn best(&self) -> Option<Record> {
-        self.best_by(self.step)
+        let lowest = self.lowest_by(self.step)?.validation;
+        self.log.iter().rfind(|record| record.validation <= lowest + TIE * lowest.abs()).copied()
     }
 
-    fn best_by(&self, step: u64) -> Option<Record> {
+    fn lowest_by(&self, step: u64) -> Option<Record> {
         self.log
             .iter()
             .copied()
@@ -108,11 +111,14 @@ impl Settings {
 
     /// A run with `steps` takes them all. One with a time limit gains from its falling rate, so it ends early only if it is memorising.
     pub(crate) fn has_stalled(&self, progress: &Progress) -> bool {
-        let (Some(best), Some(halfway)) = (progress.best(), progress.best_by(progress.step / 2)) else { return false };
+        let (Some(best), Some(halfway)) = (progress.lowest_by(progress.step), progress.lowest_by(progress.step / 2))
+        else {
+            return false;
+        };
         let mut recent = progress.log.iter().filter(|record| 4 * record.step >= 3 * progress.step);
         let is_memorising =
             best == halfway && recent.all(|record| record.validation > best.validation * (1.0 + WORSENED));
-        let is_flat = progress.step >= 4 * STEADY_STEPS && best.validation > halfway.validation * (1.0 - WORTHWHILE);
+        let is_flat = progress.step >= 3 * STEADY_STEPS && best.validation > halfway.validation * (1.0 - WORTHWHILE);
         self.steps.is_none() && progress.step >= LEAST_STEPS && (is_memorising || (is_flat && self.seconds.is_none()))
     }
 

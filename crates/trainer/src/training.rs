@@ -182,12 +182,12 @@ impl<'a> Training<'a> {
         let parts = (0..batch.size).step_by(chunk).map(|start| start..batch.size.min(start + chunk)).collect();
         let sums = self.engine.map(parts, |part| download(self.objective.loss(average.clone(), &batch, part))[0]);
         let validation = self.finite(sums.iter().sum::<f32>() / batch.size as f32)?;
-        if self.progress.best().is_none_or(|best| validation < best.validation) {
-            self.best = average;
-        }
         let record =
             Record { step: self.progress.step, seconds: self.progress.seconds, train: self.mean_loss()?, validation };
         self.progress.log.push(record);
+        if self.progress.best() == Some(record) {
+            self.best = average;
+        }
         self.loss = self.loss.zeros_like();
         if self.progress.stalled_at.is_none() && self.settings.has_stalled(&self.progress) {
             self.progress.stalled_at = Some(self.progress.step);

@@ -14,7 +14,10 @@ impl Column {
         }
         let tally = tally(self.values.iter().copied());
         let (distinct, filled) = (tally.len() as f64, total(&tally) as f64);
-        if filled < 5.0 || distinct < 0.8 * filled {
+        let name = &self.heading.name;
+        let is_named = fold(name).split(' ').any(|word| word == "id") || name.ends_with("Id") || name.ends_with("ID");
+        // An individual may be measured a few times.
+        if filled < 5.0 || distinct < filled * if is_named && filled >= 50.0 { 0.25 } else { 0.8 } {
             return false;
         }
         if self.heading.kind == Kind::Category {
@@ -24,8 +27,6 @@ impl Column {
         let counts_rows = distinct == filled && filled >= 20.0 && greatest - least < 1.05 * filled;
         // Large amounts differ from serial numbers by a long tail, or by being rounded.
         let is_long = median >= 1e7 && greatest < 3.0 * median && tally.iter().any(|(value, _)| value % 10.0 != 0.0);
-        let name = &self.heading.name;
-        let is_named = fold(name).split(' ').any(|word| word == "id") || name.ends_with("Id") || name.ends_with("ID");
         least >= 0.0 && (counts_rows || is_long || is_named)
     }
 }

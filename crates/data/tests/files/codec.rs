@@ -104,7 +104,7 @@ fn identifiers_are_left_out_and_amounts_are_not() {
         let (serial, revenue): (u64, f64) = (rng.random_range(400_000_000..900_000_000), rng.sample(StandardNormal));
         format!(
             "{k},person{k}@example.org,{serial},{},{:.0},{}\n",
-            rng.random_range(0..100_000),
+            rng.random_range(0..120),
             1e8 * revenue.exp(),
             k % 3
         )

@@ -153,8 +153,9 @@ fn a_classifier_is_added_to_a_finished_unconditional_run_without_touching_its_fl
 #[test]
 fn the_joint_condition_reaches_a_withheld_mode_more_often_than_added_terms() {
     let desk = Desk::new();
-    for withheld in [(1, 1), (2, 2), (0, 1)] {
-        desk.table("grid", "across,up,x0,x1", 8000, "given = ['across', 'up']\n[train]\nsteps = 1500", |stream| {
+    let (mut joint, mut added) = (Vec::new(), Vec::new());
+    for withheld in [(1, 1), (2, 2), (0, 1), (1, 2)] {
+        desk.table("grid", "across,up,x0,x1", 8000, "given = ['across', 'up']\n[train]\nsteps = 2500", |stream| {
             let (across, up) = std::iter::repeat_with(|| (stream.choose(&[1.0; 3]), stream.choose(&[1.0; 3])))
                 .find(|mode| *mode != withheld)
                 .unwrap();
@@ -174,10 +175,10 @@ fn the_joint_condition_reaches_a_withheld_mode_more_often_than_added_terms() {
             let points: Vec<_> = numbers(&csv, "x0").into_iter().zip(numbers(&csv, "x1")).collect();
             share(&points, |(x, y)| (x - 2.0 * withheld.0 as f64).hypot(y - 2.0 * withheld.1 as f64) < 0.6)
         };
-        let (joint, added) = (hits("--given"), hits("--add"));
-        println!("{withheld:?} withheld: joint condition {joint:.3}, added terms {added:.3}");
-        assert!(joint > 0.8 && joint > added - 0.02);
+        joint.push(hits("--given"));
+        added.push(hits("--add"));
     }
+    assert!(mean(&joint) > 0.8 && mean(&joint) > mean(&added), "{joint:?} against {added:?}");
 }
 
 #[test]

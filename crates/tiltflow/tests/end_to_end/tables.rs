@@ -32,7 +32,9 @@ fn a_mixed_table_keeps_its_spikes_gaps_and_ties_and_loses_its_identifiers() {
     };
     assert_near(share(&spend, |&spend| spend == 0.0), 0.6, 0.03);
     assert!(share(&among("free", &spend), |&spend| spend == 0.0) > 0.98 && spend.iter().all(|&spend| spend >= 0.0));
-    assert_near(share(&among("pro", &age), |age| age.is_nan()), 0.8, 0.08);
+    let source = String::from_utf8(desk.read("shop.csv")).unwrap();
+    let pros: Vec<&str> = source.lines().filter(|line| line.contains(",pro,")).collect();
+    assert_near(share(&among("pro", &age), |age| age.is_nan()), share(&pros, |line| line.contains(",,")), 0.08);
     assert!(
         share(&among("free", &age), |age| age.is_nan()) < 0.01
             && age.iter().all(|age| age.is_nan() || age.fract() == 0.0)
