@@ -8,6 +8,8 @@ use crate::Dataset;
 
 /// More rows than this would sharpen the validation loss less than they would help training.
 const MOST_HELD: usize = 2000;
+const MOST_COPIES: usize = 5;
+const LEAST_REALS: usize = 4;
 
 /// Rows to train on, and rows held out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,11 +21,30 @@ pub struct Split {
 }
 
 impl Dataset {
+    /// Each row alone, or with the few rows that repeat it: a held-out copy would reward memorising.
+    /// With few real columns, rows repeat by chance and are independent all the same.
+    fn copies(&self) -> Vec<Vec<usize>> {
+        let mut rows: Vec<usize> = (0..self.rows()).collect();
+        if self.codec.reals() < LEAST_REALS {
+            return rows.into_iter().map(|row| vec![row]).collect();
+        }
+        let key = |row: usize| {
+            self.encoded
+                .centres(row)
+                .iter()
+                .map(|centre| centre.to_bits())
+                .chain(self.encoded.levels(row).iter().map(|&level| level.into()))
+        };
+        rows.sort_by(|&a, &b| key(a).cmp(key(b)));
+        let runs = rows.chunk_by(|&a, &b| key(a).eq(key(b)));
+        runs.flat_map(|run| run.chunks(if run.len() <= MOST_COPIES { MOST_COPIES } else { 1 })).map(Vec::from).collect()
+    }
+
     /// Holds out about a tenth of the rows, by whole groups, and never the last rows of any level.
     pub fn split(&self, rng: &mut impl Rng) -> Split {
         let rows = self.rows();
         let mut units: Vec<Vec<usize>> = match &self.groups {
-            None => (0..rows).map(|row| vec![row]).collect(),
+            None => self.copies(),
             Some(groups) => {
                 let mut members: BTreeMap<u64, Vec<usize>> = BTreeMap::new();
                 groups

@@ -34,6 +34,10 @@ impl Encoded {
         self.blocks.is_empty() && self.widths.iter().sum::<f32>() <= 0.01 * self.widths.len() as f32
     }
 
+    pub(crate) fn centres(&self, row: usize) -> &[f32] {
+        &self.centres[row * self.reals..][..self.reals]
+    }
+
     /// The level of each block in one row.
     pub fn levels(&self, row: usize) -> &[u16] {
         &self.levels[row * self.blocks.len()..][..self.blocks.len()]
@@ -42,7 +46,7 @@ impl Encoded {
     /// Appends one row to `out`: each real value drawn evenly from its cell, then each category one-hot.
     /// Returns the log-density of the free noise that it drew.
     pub fn draw(&self, row: usize, rng: &mut impl Rng, out: &mut Vec<f32>) -> f32 {
-        let centres = &self.centres[row * self.reals..][..self.reals];
+        let centres = self.centres(row);
         let widths = &self.widths[if self.widths.len() > self.reals { row * self.reals } else { 0 }..][..self.reals];
         let mut log_density = 0.0;
         out.extend(centres.iter().zip(widths).map(|(&centre, &width)| {

@@ -88,7 +88,10 @@ impl Inputs {
     }
 
     fn limits(&self, generated: &[usize], source: &Source) -> Result<Vec<(usize, Limits)>, String> {
-        let open = |column: usize| Limits { open: self.is_declared[column], ..Limits::default() };
+        let is_conditional = generated.len() < self.columns.len() || !self.vectors.is_empty();
+        let is_parameter =
+            is_conditional && generated.iter().all(|&column| self.columns[column].heading.kind == Kind::Number);
+        let open = |column: usize| Limits { open: self.is_declared[column], is_parameter, ..Limits::default() };
         let mut limits: Vec<_> = generated.iter().map(|&column| (column, open(column))).collect();
         let known: Vec<&str> = generated.iter().map(|&column| self.columns[column].heading.name.as_str()).collect();
         for (key, bounds, inward) in [("min", &source.min, 1.0), ("max", &source.max, -1.0)] {

@@ -86,13 +86,16 @@ impl Mixed {
                     values.retain(|value| !value.is_nan());
                 }
                 let limits = match (kind, part) {
-                    (Kind::Time, _) | (_, Part::Clock) => Limits { min: Some(0.0), max: Some(DAY - 1e-6), open: false },
+                    (Kind::Time, _) | (_, Part::Clock) => {
+                        Limits { min: Some(0.0), max: Some(DAY - 1e-6), ..Limits::default() }
+                    }
                     // The years 1000 and 9998.
                     (Kind::Date | Kind::Datetime, Part::Value | Part::Day) => {
-                        Limits { min: Some(-3.061e10), max: Some(2.533e11), open: false }
+                        Limits { min: Some(-3.061e10), max: Some(2.533e11), ..Limits::default() }
                     }
                     _ => limits,
                 };
+                let limits = Limits { is_days: kind == Kind::Date || part == Part::Day, ..limits };
                 let coder = if columns[column].heading.has_levels() {
                     Coder::of_levels(&values)
                 } else {

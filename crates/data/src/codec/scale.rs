@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::curve::Curve;
-use crate::column::{rank_at, tally, total};
+use crate::column::{DAY, rank_at, tally, total};
 
 /// An extreme value that this many rows share is a limit, such as an age recorded as "90 and over".
 const PILE: usize = 5;
@@ -32,6 +32,10 @@ pub(super) struct Limits {
     pub max: Option<f64>,
     /// The user declared a number, so values that were never seen are welcome.
     pub open: bool,
+    /// The column may be a parameter drawn from a prior: the table has conditions, and generates only real numbers.
+    pub is_parameter: bool,
+    /// The values are whole days in seconds, so a density is per day.
+    pub is_days: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +44,7 @@ pub(super) struct Scale {
     /// On the axis of [`Support::position`].
     bounds: [Option<f64>; 2],
     curve: Curve,
+    is_days: bool,
 }
 
 impl Scale {
@@ -67,13 +72,16 @@ impl Scale {
         };
         let bounds = [min.map(|min| inside(min, 1.0)), max.map(|max| inside(max, -1.0))];
         // Normal scores would stretch both edges of a box without limit, and bend every simple relation with it.
-        let is_box = positions.len() > 4 * EDGE_ROWS
+        // A line leaves its shape to the network, which learns it too slowly beside categories.
+        let is_box = limits.is_parameter
+            && positions.len() > 4 * EDGE_ROWS
             && [1.0, -1.0].iter().all(|&inward| sharp_edge(&positions, inward).is_some())
             && is_level(&positions);
         Self {
             curve: if is_box { Curve::line(&positions) } else { Curve::fit(&positions, support.cell()) },
             support,
             bounds,
+            is_days: limits.is_days,
         }
     }
 
@@ -113,7 +121,7 @@ impl Scale {
             Support::Grid { step, decimals, .. } => {
                 let width = self.encode(value).1;
                 let width = if width > 1e-9 { width } else { self.curve.slope(self.support.position(value)) };
-                (width / step * 10f64.powi(decimals)).ln()
+                (width / step * 10f64.powi(decimals) * if self.is_days { DAY } else { 1.0 }).ln()
             }
             Support::Listed(_) => self.encode(value).1.ln(),
         }

@@ -22,6 +22,10 @@ impl Row {
         trim(self.cells.get(column).unwrap_or(""))
     }
 
+    fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(trim).filter(|cell| !cell.is_empty())
+    }
+
     /// The number of cells, less the empty ones at the end.
     fn width(&self) -> usize {
         (0..self.cells.len()).rfind(|&column| !self.cell(column).is_empty()).map_or(0, |last| last + 1)
@@ -34,6 +38,12 @@ pub(crate) fn csv(path: &Path, source: &Source) -> Result<Table> {
         return Err(Error::content(path, "the file is empty"));
     }
     let separator = separator(path, &text, source)?;
+    let is_aligned = separator == b' ' && !text.contains('"');
+    let text = if is_aligned {
+        text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
+    } else {
+        text
+    };
     let text = tighten_quotes(path, text, separator)?;
     let mut reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
@@ -59,7 +69,24 @@ pub(crate) fn csv(path: &Path, source: &Source) -> Result<Table> {
         Some(header) => unguard(header.cell(column)).into(),
         None => format!("x{column}"),
     };
-    let width = header.as_ref().unwrap_or_else(|| &sample[0]).width();
+    let first = header.as_ref().unwrap_or_else(|| &sample[0]);
+    let width = first.width().max(usual_width(&sample).min(first.cells.len()));
+    if let [units, next, ..] = &sample[..]
+        && units.filled().all(|cell| cell == "-")
+        && (0..width).any(|k| units.cell(k) == "-" && is_number(next.cell(k)))
+    {
+        // A row of units in which every unit is "none".
+        sample.remove(0);
+    }
+    if width == 1
+        && sample.iter().any(|row| row.width() > 0)
+        && sample.iter().flat_map(Row::filled).all(|cell| cell.contains(' ') && cell.split_whitespace().all(is_number))
+    {
+        return Err(Error::content(
+            path,
+            "each line holds several numbers with spaces between them: set data.separator to \" \"",
+        ));
+    }
     Table::check_width(path, width)?;
     let mut table = Table::with_names(path, (0..width).map(name).collect())?;
     if let Some(header) = header.as_ref().filter(|_| above > 0) {
@@ -141,36 +168,56 @@ fn is_number(cell: &str) -> bool {
     cell.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite)
 }
 
-/// The header is the first row that names every column in use. The first may go unnamed, as a data frame's index does.
+/// The header is the first row that names every column in use, of which the first may go unnamed, as a data frame's index does.
+/// If that row looks like data, it is a row above that names most of them.
 fn find_header(path: &Path, sample: &[Row]) -> Result<usize> {
-    let mut widths: Vec<usize> = sample.iter().map(Row::width).collect();
-    widths.sort_unstable();
-    let width = widths[widths.len() / 2];
-    let body = &sample[sample.len() / 2..];
+    let (width, body) = (usual_width(sample), &sample[sample.len() / 2..]);
     let in_use: Vec<usize> = (1..width).filter(|&column| body.iter().any(|row| !row.cell(column).is_empty())).collect();
-    let found =
-        sample.iter().position(|row| row.width() > 0 && in_use.iter().all(|&column| !row.cell(column).is_empty()));
-    let (above, header) = found.map_or((0, &sample[0]), |above| (above, &sample[above]));
-
-    let names: Vec<&str> = header.cells.iter().map(trim).filter(|name| !name.is_empty()).collect();
-    let numbers = names.iter().filter(|name| is_number(name)).count();
-    let counts_up = names.len() > 1 && names.iter().enumerate().all(|(k, name)| *name == k.to_string());
-    let recurs = |row: &Row| {
-        row.cells != header.cells && (0..width).any(|k| !row.cell(k).is_empty() && row.cell(k) == header.cell(k))
-    };
-    let has_fraction = names.iter().any(|name| is_number(name) && name.contains(['.', ',']));
-    let is_data = numbers == names.len()
-        || (numbers > 0 && above > 0)
-        || (has_fraction && width < 20)
-        || sample[above + 1..].iter().any(recurs);
-    if is_data && !counts_up {
-        let cause = format!("line {} looks like data, not like a name for each column", header.line);
-        return Err(Error::content(
+    let full = sample
+        .iter()
+        .position(|row| row.width() > 0 && in_use.iter().all(|&column| !row.cell(column).is_empty()))
+        .unwrap_or(0);
+    let partial = sample[..full].iter().position(|row| row.cells.len() >= width && 2 * row.filled().count() > width);
+    let doubt = |row: &Row, cause: &str| {
+        Error::content(
             path,
-            format!("{cause}: set data.header to the header's line, or to 0 if there is none"),
-        ));
+            format!("line {} {cause}: set data.header to the header's line, or to 0 if there is none", row.line),
+        )
+    };
+    match (partial, looks_like_data(&sample[full..], full > 0)) {
+        (Some(partial), true) if !looks_like_data(&sample[partial..], partial > 0) => Ok(partial),
+        (_, true) => Err(doubt(&sample[full], "looks like data, not like a name for each column")),
+        (Some(partial), false) if sample[partial].width() == width => {
+            Err(doubt(&sample[partial], "could be a title, or a header that leaves a column unnamed"))
+        }
+        _ => Ok(full),
     }
-    Ok(above)
+}
+
+fn usual_width(rows: &[Row]) -> usize {
+    let mut widths: Vec<usize> = rows.iter().map(Row::width).collect();
+    widths.sort_unstable();
+    widths.get(widths.len() / 2).copied().unwrap_or(0)
+}
+
+/// Whether the first of `rows` is like the others. Years or wavelengths may be names, beside a word and with nothing above them.
+fn looks_like_data(rows: &[Row], has_rows_above: bool) -> bool {
+    let (first, others) = (&rows[0], || rows[1..].iter().filter(|row| row.cells != rows[0].cells));
+    let numbers = first.filled().filter(|name| is_number(name)).count();
+    let counts_up = numbers > 1 && first.filled().enumerate().all(|(k, name)| name == k.to_string());
+    let mut named = (0..first.width()).filter(|&column| !first.cell(column).is_empty());
+    let names_numbers = named.clone().any(|k| {
+        first.cell(k).contains(char::is_alphabetic)
+            && !is_number(first.cell(k))
+            && others().any(|row| is_number(row.cell(k)))
+    });
+    let recurs = named.any(|k| others().any(|row| row.cell(k) == first.cell(k)));
+    let has_fraction = first.filled().any(|name| is_number(name) && name.contains(['.', ',']));
+    !counts_up
+        && !names_numbers
+        && (numbers == first.filled().count()
+            || recurs
+            || (numbers > 0 && (has_rows_above || (has_fraction && first.width() < 20))))
 }
 
 /// A spreadsheet's closing row of sums is not an observation.

@@ -162,3 +162,52 @@ fn settings_that_the_data_contradicts_are_refused() {
         &["nothing to generate"],
     );
 }
+
+#[test]
+fn the_copies_of_a_row_stay_on_one_side_of_the_split() {
+    let row =
+        |k: usize| [1.0, 2.0, 3.0, 5.0].map(|rate: f64| (rate * (k % 150) as f64).sin().to_string()).join(",") + "\n";
+    let split = dataset(&format!("a,b,c,d\n{}", (0..300).map(row).collect::<String>()), Source::default())
+        .unwrap()
+        .split(&mut rng());
+    assert!(split.held.len() == 30 && split.held.iter().all(|row| split.held.contains(&((row + 150) % 300))));
+}
+
+#[test]
+fn a_column_that_another_determines_always_agrees_with_it() {
+    let row = |k: usize| format!("z{},b{},{}\n", k % 12, k % 12 / 4, (k as f64).sin());
+    let codec = dataset(&format!("zone,borough,x\n{}", (0..300).map(row).collect::<String>()), Source::default())
+        .unwrap()
+        .codec;
+    assert_eq!(codec.shares().iter().map(Vec::len).collect::<Vec<_>>(), [12]);
+    let mut rng = rng();
+    for _ in 0..100 {
+        let row = decode(&codec, &(0..13).map(|_| rng.random()).collect::<Vec<f32>>());
+        let [zone, borough] = [0, 1].map(|k| codec.headings[k].show(row[k]).to_string()[1..].parse::<usize>().unwrap());
+        assert_eq!(zone / 4, borough);
+        assert_eq!(codec.unknown(|column| if column == 1 { (row[1] + 1.0) % 3.0 } else { row[column] }), Some(1));
+    }
+}
+
+#[test]
+fn a_date_is_measured_in_days_and_a_time_in_seconds() {
+    let mut rng = rng();
+    for (format, length) in [("%F", 400.0), ("%F %T", 400.0 * 86_400.0)] {
+        let mut moment = || {
+            jiff::Timestamp::from_second(rng.random_range(0..400 * 86_400)).unwrap().strftime(format).to_string() + "\n"
+        };
+        let text = format!("at\n{}", (0..600).map(|_| moment()).collect::<String>());
+        let (data, values) = (
+            dataset(&text, Source::default()).unwrap(),
+            columns("t.csv", &text, Source::default()).unwrap().remove(0).values,
+        );
+        // The curves make the values normal, so an untrained flow's density should be about uniform.
+        let log_density = |row: usize| {
+            let log_normal: f32 =
+                data.draw(&[row], &mut super::rng()).iter().map(|z| -(z * z + std::f32::consts::TAU.ln()) / 2.0).sum();
+            f64::from(log_normal) + data.codec.log_stretch(|_| values[row])
+        };
+        let found = (0..600).map(log_density).sum::<f64>() / 600.0;
+        assert!((found + f64::ln(length)).abs() < 0.4, "{format}: {found}");
+    }
+}

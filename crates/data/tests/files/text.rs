@@ -30,6 +30,7 @@ fn saved_variants_read_as_the_clean_file() {
         format!("Survey,,,\n,,,\n{CLEAN}"),
         format!("Survey, spring\n# exported by hand\n{CLEAN}"),
         format!("{CLEAN}Total,14.25,54,\n"),
+        CLEAN.replace("seen\n", "seen\n,-,-,\n"),
         CLEAN.replace("\nCove", "\nsite,depth,count,seen\nCove"),
         CLEAN.replace(",,", ",NA,").replace(",5,", ",5.0,N/A"),
         CLEAN.replace(",,", ",#DIV/0!,").replace("12.25", "1.225e1"),
@@ -146,4 +147,22 @@ fn damaged_text_never_panics() {
         loaded += usize::from(dataset(&text.into_iter().collect::<String>(), Source::default()).is_ok());
     }
     assert!((100..1400).contains(&loaded), "{loaded}");
+}
+
+#[test]
+fn a_header_is_never_lost_or_needlessly_doubted() {
+    assert_eq!(read("a,b,\n1,2,x\n4,5,y\n7,8,x\n")[2], "column_3 category: x|y|x");
+    assert_eq!(read("smoker,age\nsmoker,30\nnever,41\n")[0], "smoker category: smoker|never");
+    assert_eq!(read("site,2019,2020\nx,1,2\ny,3,4\n")[1], "2019 integer: 1|3");
+    assert_refused(columns("t.csv", "a,,c\nu,v,x\nw,z,y\nq,r,s\n", Source::default()), &["line 1", "data.header"]);
+    assert_refused(
+        columns("t.csv", "39,State,7\n50,Self,9\n38,State,9\n", Source::default()),
+        &["line 1", "data.header"],
+    );
+    let aligned = " a   b\n 1  20\n30   4\n";
+    assert_refused(columns("t.csv", aligned, Source::default()), &["data.separator"]);
+    assert_eq!(
+        describe(&columns("t.csv", aligned, Source { separator: Some(' '), ..Source::default() }).unwrap())[1],
+        "b integer: 20|4"
+    );
 }
