@@ -22,3 +22,11 @@ bench *threads:
     cargo build --release --example bench
     command -v {{python}} > /dev/null || (python3 -m venv target/bench-env && target/bench-env/bin/pip install torch numpy)
     {{python}} scripts/bench.py target/release/examples/bench {{threads}}
+
+# Make the pictures in docs/images
+pictures:
+    cargo run --release -- train configs/digits.toml --overwrite
+    cp runs/digits/preview.png docs/images/digits.png
+    target/release/tiltflow sweep runs/digits --out docs/images/sweep.png
+    target/release/tiltflow sample configs/mixture.json --given colour=red --guidance 5 -n 3000 --out docs/images/plain.png
+    target/release/tiltflow sample configs/mixture.json --given colour=red --guidance 5 -n 3000 --exact --out docs/images/exact.png

@@ -127,7 +127,9 @@ def main(binary: str, threads: int) -> None:
     fastest = min(milliseconds(lambda: square @ square), ours(binary, "product", 1, PRODUCT, 1, threads)[0])
     peak = 2 * PRODUCT**3 / fastest
     print(f"PyTorch {torch.__version__}, {threads} threads. A large matrix product runs at {peak / 1e6:.0f} GFLOP/s.\n")
-    print("| Inputs, width, blocks | Work | tiltflow, ms | Eager, ms | Compiled, ms | Speed-up | Share of product rate |")
+    print(
+        "| Inputs, width, blocks | Work | tiltflow, ms | Eager, ms | Compiled, ms | Speed-up | Share of product rate |"
+    )
     print("|---|---|---|---|---|---|---|")
     for inputs, width, depth in SIZES:
         # Only the matrix products count as work. Training needs no gradient for the input.

@@ -20,7 +20,7 @@ use crate::{
 /// What a model was opened from.
 pub(crate) enum Origin {
     Run,
-    Mixture(Mixture),
+    Mixture(Box<Mixture>),
 }
 
 /// A velocity field with the codec that gives its samples their units.
@@ -54,7 +54,7 @@ impl<'a> Model<'a> {
         }
         let (mixture, codec, parameters) = mixture_file::read(path, engine.device())?;
         let classifier = (!codec.conditions.is_empty()).then(|| Box::new(mixture.clone()) as _);
-        let (field, origin) = (Box::new(mixture.clone()), Origin::Mixture(mixture));
+        let (field, origin) = (Box::new(mixture.clone()), Origin::Mixture(mixture.into()));
         Ok(Self {
             engine,
             path: path.into(),

@@ -107,7 +107,7 @@ fn frame<B: DrawingBackend>(
     let mut chart = ChartBuilder::on(area)
         .margin(10)
         .x_label_area_size(36)
-        .y_label_area_size(62)
+        .y_label_area_size(if up.is_numeric() { 62 } else { 92 })
         .build_cartesian_2d(x.clone(), y.clone())?;
     let (x_label, y_label) = (|value: &f64| label(across, *value, &x), |value: &f64| label(up, *value, &y));
     let ticks = if matches!(across.kind, Kind::Date | Kind::Datetime) { 3 } else { 5 };

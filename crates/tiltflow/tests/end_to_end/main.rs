@@ -1,6 +1,7 @@
 //! The binary, driven as a user would.
 
 mod configs;
+mod format;
 mod guidance;
 mod runs;
 mod sampling;

@@ -25,11 +25,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let Arguments { command, common } = Arguments::parse();
-    let outcome = Terminal::new(common.quiet).map_err(Into::into).and_then(|terminal| {
-        let session = Session { common, terminal };
-        session.run(command).inspect_err(|_| session.terminal.clear())
-    });
-    match outcome {
+    let session = Session { terminal: Terminal::new(common.quiet), common };
+    match session.run(command).inspect_err(|_| session.terminal.clear()) {
         Err(error) if !is_closed_pipe(&error) => {
             writeln!(io::stderr(), "error: {error:#}").unwrap_or_default();
             ExitCode::FAILURE
@@ -87,6 +84,7 @@ impl Session {
                 let found =
                     Model::open(&rows.model, &engine)?.likelihood_to(&scoring, out.as_deref(), &self.terminal)?;
                 let mean = found.iter().map(|row| row.log_density).sum::<f64>() / found.len() as f64;
+                self.terminal.clear();
                 self.terminal.note(&format!("mean log-density: {mean:.4} nats"));
                 self.wrote(Drawn { rows: found.len(), ..Drawn::default() }, out.as_deref())
             }
@@ -118,7 +116,9 @@ impl Session {
         Ok(())
     }
 
+    /// Every job that runs a model can stop cleanly when asked.
     fn engine(&self) -> Result<Engine> {
+        terminal::catch_interrupts()?;
         let engine = Engine::new(self.common.device, self.common.threads.map(usize::from))?;
         self.terminal.note(&format!("device: {}", engine.name()));
         Ok(engine)

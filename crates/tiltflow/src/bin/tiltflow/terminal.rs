@@ -21,15 +21,23 @@ pub struct Terminal {
     bar: OnceLock<ProgressBar>,
 }
 
+/// From now on the first Ctrl-C or SIGTERM asks the job to stop, and a second ends the process.
+pub fn catch_interrupts() -> Result<(), ctrlc::Error> {
+    ctrlc::set_handler(|| {
+        if INTERRUPTED.swap(true, Ordering::Relaxed) {
+            std::process::exit(1);
+        }
+    })
+}
+
 impl Terminal {
-    /// The first Ctrl-C or SIGTERM asks the job to stop, and a second ends the process.
-    pub fn new(quiet: bool) -> Result<Self, ctrlc::Error> {
-        ctrlc::set_handler(|| {
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(1);
-            }
-        })?;
-        Ok(Self { quiet, bar: OnceLock::new() })
+    pub fn new(quiet: bool) -> Self {
+        Self { quiet, bar: OnceLock::new() }
+    }
+
+    /// Removes the bar, before a result is printed.
+    pub fn clear(&self) {
+        self.bar.get().map(ProgressBar::finish_and_clear);
     }
 }
 
@@ -53,17 +61,13 @@ impl Observer for Terminal {
         let bar = self.bar.get_or_init(|| ProgressBar::new(TICKS));
         bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
         bar.set_position((done.unwrap_or(0.0) * TICKS as f64) as u64);
-        bar.set_message(loss.map_or_else(|| String::from("working"), |loss| format!("step {count}, loss {loss:.4}")));
+        bar.set_message(loss.map_or_else(
+            || format!("{:.0}%", 100.0 * done.unwrap_or(0.0)),
+            |loss| format!("step {count}, loss {loss:.4}"),
+        ));
     }
 
     fn should_stop(&self) -> bool {
         INTERRUPTED.load(Ordering::Relaxed)
-    }
-}
-
-impl Terminal {
-    /// Removes the bar, before a result is printed.
-    pub fn clear(&self) {
-        self.bar.get().map(ProgressBar::finish_and_clear);
     }
 }

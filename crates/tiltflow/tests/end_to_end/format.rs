@@ -1,0 +1,27 @@
+//! A run saved in each released format keeps opening, and keeps its samples. Never regenerate these files.
+
+use super::*;
+
+#[test]
+fn format_1_gives_the_samples_that_it_gave_when_it_was_saved() {
+    let (desk, run) = (Desk::new(), shipped("crates/tiltflow/tests/format_1"));
+    for (file, flags) in [
+        ("cfg.csv", "--given arm=a --given dose=2 --guidance 2"),
+        ("classifier.csv", "--given arm=b --method classifier"),
+    ] {
+        let (expected, found) = (
+            fs::read_to_string(run.join(file)).unwrap(),
+            desk.run(&format!("sample '{}' -n 8 --solver heun --steps 16 {flags}", run.display())),
+        );
+        for column in ["arm", "kind", "family", "count", "seen"] {
+            assert_eq!(texts(&found, column), texts(&expected, column));
+        }
+        assert!(
+            numbers(&found, "size")
+                .iter()
+                .zip(numbers(&expected, "size"))
+                .all(|(a, b)| (a - b).abs() < 0.01 || (a.is_nan() && b.is_nan()))
+        );
+    }
+    assert_eq!(desk.json(&format!("info '{}'", run.display()))["training"]["steps"], 200);
+}
