@@ -14,7 +14,7 @@ MODES = list(itertools.product(range(3), repeat=2))
 CONFIG = '[data]\npath = "grid.csv"\ngiven = ["across", "up"]\n[train]\nsteps = 8000\n'
 
 
-def shares(binary: str, folder: Path, withheld: tuple[int, int]) -> list[float]:
+def shares(binary: str, folder: Path, withheld: tuple[int, ...]) -> list[float]:
     """The share of samples within 3σ of the mode, by the joint condition and by added terms."""
 
     def run(*arguments: str) -> str:

@@ -70,12 +70,13 @@ pub fn adamw(slots: Slots, parts: Vec<Tensor<2>>, rates: Rates) -> Slots {
     let [weight, average, first, second] = state.each_mut().map(Matrix::values_mut);
     // The parts are summed a piece at a time, so that memory is crossed once.
     let mut piece = [0.0; 256];
+    let parts: Vec<&[f32]> = parts.iter().map(Matrix::values).collect();
     vectorised!(for start in (0..weight.len()).step_by(piece.len()) {
         let span = start..weight.len().min(start + piece.len());
         let g = &mut piece[..span.len()];
-        g.fill(0.0);
-        for part in &parts {
-            add_to(g, &part.values()[span.clone()]);
+        g.copy_from_slice(&parts[0][span.clone()]);
+        for part in &parts[1..] {
+            add_to(g, &part[span.clone()]);
         }
         let moments = first[span.clone()].iter_mut().zip(&mut second[span.clone()]);
         for (((w, average), (m, v)), g) in weight[span.clone()].iter_mut().zip(&mut average[span]).zip(moments).zip(g) {

@@ -41,7 +41,9 @@ pub(crate) fn resolve(config: &Config, dataset: &Dataset, engine: &Engine) -> Co
     // Weight decay forgets a row after this many passes over the data (Wang and Aitchison 2024).
     // Rows of few columns are hard to tell apart and so to memorise, and forgetting them fast only weakens their ties.
     let columns = (dataset.codec.generated.len() + dataset.codec.given_width()) as f32;
-    let epochs = if dataset.codec.shape.is_some() { 70.0 } else { (3600.0 / (columns * columns)).clamp(24.0, 300.0) };
+    let for_one_column = if levels > 0 { 3600.0 } else { 6500.0 };
+    let epochs =
+        if dataset.codec.shape.is_some() { 70.0 } else { (for_one_column / (columns * columns)).clamp(24.0, 300.0) };
     train.weight_decay.get_or_insert((batch as f32 / (rows as f32 * epochs)).min(0.01) / rate);
     config
 }

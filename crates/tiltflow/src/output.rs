@@ -148,13 +148,16 @@ fn folder(job: &Job, out: &Path) -> Result<()> {
     let parent = std::path::absolute(out).map_err(Error::io(out))?.with_file_name("");
     std::fs::create_dir_all(&parent).map_err(Error::io(&parent))?;
     let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempdir_in(&parent).map_err(Error::io(&parent))?;
+    // The temporary folder is private, and one made inside it has the usual permissions.
+    let inner = partial.path().join("samples");
+    std::fs::create_dir(&inner).map_err(Error::io(out))?;
     let (columns, digits, mut sample) = (&job.model.codec.generated, job.total().to_string().len(), 0);
     job.run(columns, &mut |rows| {
         rows.chunks_exact(columns.len()).try_for_each(|pixels| {
-            let path = partial.path().join(format!("{sample:0digits$}.png"));
+            let path = inner.join(format!("{sample:0digits$}.png"));
             sample += 1;
             images.one(pixels).save(&path).map_err(|cause| Error::in_file(out, cause))
         })
     })?;
-    std::fs::rename(partial.path(), out).map_err(Error::io(out))
+    std::fs::rename(inner, out).map_err(Error::io(out))
 }

@@ -19,6 +19,8 @@ use crate::{
     shares,
 };
 
+const FEW_STEPS: u64 = 100;
+
 /// How a run went.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
@@ -122,6 +124,12 @@ impl Run<'_> {
         let best = self.complete(&mut training, settings, started, files::LOSS_LOG)?;
 
         let (progress, mut weights) = (training.progress(), training.best().to_vec());
+        if config.train.steps.is_none() && progress.step < FEW_STEPS {
+            self.observer.note(&format!(
+                "warning: the time allowed only {} steps, so the model has learned little: raise train.minutes",
+                progress.step
+            ));
+        }
         let mut model = Model::of_flow(self.folder, self.manifest, weights.clone(), self.engine);
         let examples = progress.step * config.train.batch.unwrap_or(1) as u64;
         shares::correct(&mut model, flow, &mut weights, (dataset, examples), self.observer)?;

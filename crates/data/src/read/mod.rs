@@ -1,6 +1,7 @@
 //! One reader for each file format.
 
 mod csv;
+mod header;
 mod npy;
 mod parquet;
 

@@ -159,6 +159,11 @@ fn a_header_is_never_lost_or_needlessly_doubted() {
         columns("t.csv", "39,State,7\n50,Self,9\n38,State,9\n", Source::default()),
         &["line 1", "data.header"],
     );
+    let mixed = "when;where\n1/2/2024 10:00;New York City\n1/13/2024 11:00;Rio de Janeiro\n";
+    assert!(
+        columns("t.csv", mixed, Source::default())
+            .map_or_else(|error| error.to_string().contains("data.separator"), |found| found.len() == 2)
+    );
     let aligned = " a   b\n 1  20\n30   4\n";
     assert_refused(columns("t.csv", aligned, Source::default()), &["data.separator"]);
     assert_eq!(

@@ -161,3 +161,24 @@ fn calibration_passes_the_truth_and_catches_a_wrong_spread() {
     assert_near(held_out["within_90"].as_f64().unwrap(), 0.9, 0.05);
     assert!(desk.run("calibrate runs/right --input wide.csv").contains("too narrow"));
 }
+
+#[test]
+fn conditions_may_be_dates_booleans_and_missing() {
+    let desk = Desk::new();
+    desk.table("c", "day,open,level,y", 3000, "given = ['day', 'open', 'level']\n[train]\nsteps = 800", |stream| {
+        let (day, open, level) = (
+            1 + (stream.uniform() * 30.0) as u32,
+            stream.uniform() < 0.5,
+            Some(stream.normal()).filter(|_| stream.uniform() < 0.7),
+        );
+        let y = day as f32 / 10.0 + if open { 2.0 } else { 0.0 } + level.unwrap_or(5.0) + 0.2 * stream.normal();
+        format!("2024-06-{day:02},{open},{},{y}", level.map_or("NA".into(), |level| level.to_string()))
+    });
+    desk.run("train c.toml");
+    for (level, expected) in [("", 9.0), ("-1", 3.0)] {
+        let csv =
+            desk.run(&format!("sample runs/c -n 500 --given day=20.6.2024 --given open=YES --given level={level}"));
+        assert!(csv.lines().nth(1).unwrap().starts_with(&format!("2024-06-20,true,{level},")));
+        assert_near(mean(&numbers(&csv, "y")), expected, 0.2);
+    }
+}
