@@ -105,26 +105,32 @@ def gradient(network: Network, inputs: int, compiled: bool) -> Work:
 
 
 def milliseconds(work: Work) -> float:
-    """The median of two seconds' runs, after a warm-up."""
-    for _ in range(3):
+    """The median of a second's runs, after a warm-up."""
+    for _ in range(2):
         work()
     start, times = time.perf_counter(), list[float]()
-    while len(times) < 5 or time.perf_counter() - start < 2:
+    while len(times) < 3 or time.perf_counter() - start < 1:
         began = time.perf_counter()
         work()
         times.append(1e3 * (time.perf_counter() - began))
     return statistics.median(times)
 
 
-def ours(binary: str, work: str, *sizes: int) -> tuple[float, int]:
-    found = json.loads(subprocess.run([binary, work, *map(str, sizes)], capture_output=True, check=True).stdout)
+def ours(command: list[object]) -> tuple[float, int]:
+    found = json.loads(subprocess.run(list(map(str, command)), capture_output=True, check=True).stdout)
     return found["milliseconds"], found["parameters"]
+
+
+def contest(command: list[object], peers: list[Work]) -> list[float]:
+    """Each one's best of three turns, ours first. Turns keep a slow spell of the machine from landing on one."""
+    turns = [[ours(command)[0], *map(milliseconds, peers)] for _ in range(3)]
+    return [min(times) for times in zip(*turns, strict=True)]
 
 
 def main(binary: str, threads: int) -> None:
     torch.set_num_threads(threads)
     square = torch.randn(PRODUCT, PRODUCT)
-    fastest = min(milliseconds(lambda: square @ square), ours(binary, "product", 1, PRODUCT, 1, threads)[0])
+    fastest = min(contest([binary, "product", 1, PRODUCT, 1, threads], [lambda: square @ square]))
     peak = 2 * PRODUCT**3 / fastest
     print(f"PyTorch {torch.__version__}, {threads} threads. A large matrix product runs at {peak / 1e6:.0f} GFLOP/s.\n")
     print(
@@ -140,11 +146,12 @@ def main(binary: str, threads: int) -> None:
             ("gradient", f"input gradient, {ROWS} rows", gradient, 2 * ROWS * row),
         ]
         for work, label, build, flops in cases:
-            mine, parameters = ours(binary, work, inputs, width, depth, threads)
-            if parameters != sum(weight.numel() for weight in Network(inputs, width, depth).parameters()):
+            command: list[object] = [binary, work, inputs, width, depth, threads]
+            if ours(command)[1] != sum(weight.numel() for weight in Network(inputs, width, depth).parameters()):
                 sys.exit("the two networks differ")
             torch.compiler.reset()
-            eager, compiled = (milliseconds(build(Network(inputs, width, depth), inputs, c)) for c in (False, True))
+            peers = [build(Network(inputs, width, depth), inputs, compiled) for compiled in (False, True)]
+            mine, eager, compiled = contest(command, peers)
             figures = f"{mine:.3g} | {eager:.3g} | {compiled:.3g} | {min(eager, compiled) / mine:.2f}x"
             print(f"| {inputs}, {width}, {depth} | {label} | {figures} | {flops / mine / peak:.0%} |", flush=True)
 

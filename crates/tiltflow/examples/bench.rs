@@ -40,11 +40,11 @@ impl Objective for Fixed {
     }
 }
 
-/// The median milliseconds of two seconds' runs, after a warm-up.
+/// The median milliseconds of a second's runs, after a warm-up.
 fn time(mut work: impl FnMut()) -> f64 {
-    (0..3).for_each(|_| work());
+    (0..2).for_each(|_| work());
     let (start, mut times) = (Instant::now(), Vec::new());
-    while times.len() < 5 || start.elapsed().as_secs() < 2 {
+    while times.len() < 3 || start.elapsed().as_secs() < 1 {
         let began = Instant::now();
         work();
         times.push(began.elapsed().as_secs_f64() * 1e3);
