@@ -145,11 +145,7 @@ impl Dataset {
 
     /// The generated part of these rows, in model units.
     pub fn draw(&self, rows: &[usize], rng: &mut impl rand::Rng) -> Vec<f32> {
-        let mut x = Vec::new();
-        for &row in rows {
-            self.encoded.draw(row, rng, &mut x);
-        }
-        x
+        self.encoded.draw_rows(rows.iter().copied(), rng)
     }
 
     /// One row's conditions, in model units.

@@ -56,9 +56,8 @@ impl Dataset {
         };
         units.shuffle(rng);
 
-        let places: Vec<usize> = self.codec.categories().map(|(_, place)| place).collect();
         let levels = |row: usize| {
-            let given = places.iter().map(move |&place| self.given(row)[place] as usize);
+            let given = self.codec.levels_of(self.given(row)).map(|level| level as usize);
             given.chain(self.encoded.levels(row).iter().map(|&level| level.into())).enumerate()
         };
         let count = |rows: &mut dyn Iterator<Item = usize>| {

@@ -108,13 +108,10 @@ impl TableOut {
 
 /// A row for each row of conditions if there are several, or else a square.
 fn sheet(job: &Job) -> Result<plot::Picture> {
-    let (codec, mut pixels) = (&job.model.codec, Vec::new());
+    let codec = &job.model.codec;
     let images = Images::new(codec)?;
     images.check_sheet(job.total())?;
-    job.run(&codec.generated, &mut |rows| {
-        pixels.extend_from_slice(rows);
-        Ok(())
-    })?;
+    let pixels = job.collect(&codec.generated)?;
     let has_rows = job.steering.query.rows > 1 && job.request.n > 1 && job.request.n <= 64;
     let labels: Vec<String> =
         (0..job.steering.query.rows).filter(|_| has_rows).map(|row| job.steering.query.describe(codec, row)).collect();

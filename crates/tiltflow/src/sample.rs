@@ -60,12 +60,9 @@ impl Samples {
 impl Model<'_> {
     /// Samples into memory.
     pub fn sample(&self, request: &Request, observer: &dyn Observer) -> Result<Samples> {
-        let (job, mut values) = (Job::new(self, request, observer)?, Vec::new());
+        let job = Job::new(self, request, observer)?;
         let columns = job.shown_columns();
-        job.run(&columns, &mut |rows| {
-            values.extend_from_slice(rows);
-            Ok(())
-        })?;
+        let values = job.collect(&columns)?;
         Ok(Samples { headings: job.headings(&columns), values, drawn: job.drawn.get() })
     }
 
@@ -121,6 +118,16 @@ impl<'a> Job<'a> {
 
     pub fn headings(&self, columns: &[usize]) -> Vec<Heading> {
         columns.iter().map(|&column| self.model.codec.headings[column].clone()).collect()
+    }
+
+    /// All the samples, as rows of `columns`.
+    pub fn collect(&self, columns: &[usize]) -> Result<Vec<f64>> {
+        let mut values = Vec::new();
+        self.run(columns, &mut |rows| {
+            values.extend_from_slice(rows);
+            Ok(())
+        })?;
+        Ok(values)
     }
 
     /// Hands `sink` the samples in order, a batch of rows of `columns` at a time.

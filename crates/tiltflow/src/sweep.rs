@@ -100,13 +100,14 @@ impl Model<'_> {
             let matches = job.steering.matches(&given, true);
             let Some(real) = self.real_rows(&truth, &matches, request.n) else { continue };
             judged += 1.0;
+            let real_entropy = entropy(&real);
             for row in &mut sweep {
                 let (made, probability) = self.judge(&truth, &at(request, row.guidance), &matches, observer)?;
                 // The entropy estimate's bias depends on the number of points, so both sides use the same.
                 let few = Points::new(made.rows().take(real.rows().len()).flatten().copied().collect(), made.width());
                 row.probability += probability;
                 row.precision += share_within(&made, &real);
-                row.entropy += entropy(&few) - entropy(&real);
+                row.entropy += entropy(&few) - real_entropy;
                 row.recall += share_within(&real, &made);
             }
             observer.status(Status {
@@ -191,9 +192,7 @@ impl Model<'_> {
             Truth::Data(data) => {
                 let wanted: std::collections::HashSet<&Vec<u32>> =
                     classes.filter(|(_, is_match)| **is_match).map(|(class, _)| &class.levels).collect();
-                let levels = |row: usize| {
-                    self.codec.categories().map(|(_, place)| data.0.given(row)[place] as u32).collect::<Vec<_>>()
-                };
+                let levels = |row: usize| self.codec.levels_of(data.0.given(row)).collect::<Vec<_>>();
                 let rows: Vec<usize> = (0..data.0.rows()).filter(|&row| wanted.contains(&levels(row))).collect();
                 data.0.draw(
                     &rand::seq::IndexedRandom::sample(&rows[..], &mut stream, count).copied().collect::<Vec<_>>(),
@@ -212,19 +211,11 @@ impl Model<'_> {
         matches: &[bool],
         observer: &dyn Observer,
     ) -> Result<(Points, f64)> {
-        let (width, device, mut values) = (self.codec.headings.len(), self.engine.device(), Vec::new());
-        Job::new(self, request, &Quiet(observer))?.run(&(0..width).collect::<Vec<_>>(), &mut |rows| {
-            values.extend_from_slice(rows);
-            Ok(())
-        })?;
-        let (encoded, mut stream, mut x) = (
-            self.codec.encode(request.n, |row, column| values[row * width + column]),
-            Stream::new(1, Purpose::Validation),
-            Vec::new(),
-        );
-        for row in 0..request.n {
-            encoded.draw(row, &mut stream, &mut x);
-        }
+        let (width, device) = (self.codec.headings.len(), self.engine.device());
+        let values = Job::new(self, request, &Quiet(observer))?.collect(&(0..width).collect::<Vec<_>>())?;
+        let encoded = self.codec.encode(request.n, |row, column| values[row * width + column]);
+        let mut stream = Stream::new(1, Purpose::Validation);
+        let mut x = encoded.draw_rows(0..request.n, &mut stream);
         let points = Points::new(x.clone(), self.field.dim());
         for row in x.chunks_exact_mut(self.field.dim()) {
             self.field.lift(row, &mut stream);

@@ -45,9 +45,7 @@ impl Objective for Classification<'_> {
         if self.clean {
             examples.times.fill(1.0);
         }
-        let places: Vec<usize> = codec.categories().map(|(_, place)| place).collect();
-        let class =
-            |given: &[f32]| self.classes[&places.iter().map(|&place| given[place] as u32).collect::<Vec<_>>()[..]];
+        let class = |given: &[f32]| self.classes[&codec.levels_of(given).collect::<Vec<_>>()[..]];
         let classes: Vec<usize> = examples.given.iter().map(class).collect();
         classifier(self.flow, self.network, codec, weights).loss(examples, &classes)
     }

@@ -43,6 +43,15 @@ impl Encoded {
         &self.levels[row * self.blocks.len()..][..self.blocks.len()]
     }
 
+    /// These rows, one after another, each as [`Encoded::draw`] gives it.
+    pub fn draw_rows(&self, rows: impl IntoIterator<Item = usize>, rng: &mut impl Rng) -> Vec<f32> {
+        let mut x = Vec::new();
+        for row in rows {
+            self.draw(row, rng, &mut x);
+        }
+        x
+    }
+
     /// Appends one row to `out`: each real value drawn evenly from its cell, then each category one-hot.
     /// Returns the log-density of the free noise that it drew.
     pub fn draw(&self, row: usize, rng: &mut impl Rng, out: &mut Vec<f32>) -> f32 {

@@ -173,10 +173,10 @@ impl Codec {
 }
 
 pub(crate) fn combinations(codec: &Codec, given: &[f32], rows: usize) -> Vec<Combination> {
-    let (places, width): (Vec<usize>, _) = (codec.categories().map(|(_, place)| place).collect(), codec.given_width());
+    let width = codec.given_width();
     let mut counts: BTreeMap<Vec<u32>, usize> = BTreeMap::new();
     for row in 0..rows {
-        *counts.entry(places.iter().map(|place| given[row * width + place] as u32).collect()).or_default() += 1;
+        *counts.entry(codec.levels_of(&given[row * width..][..width]).collect()).or_default() += 1;
     }
     counts.into_iter().map(|(levels, count)| Combination { levels, share: count as f64 / rows as f64 }).collect()
 }

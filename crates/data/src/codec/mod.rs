@@ -107,6 +107,11 @@ impl Codec {
             .map(|(condition, span)| (condition, span.start))
     }
 
+    /// The level of each categorical condition in a full row of conditions, as a [`Combination`] holds them.
+    pub fn levels_of<'a>(&'a self, given: &'a [f32]) -> impl Iterator<Item = u32> {
+        self.categories().map(|(_, place)| given[place] as u32)
+    }
+
     /// The position of each categorical condition among the conditions.
     pub fn category_positions(&self) -> impl Iterator<Item = usize> {
         (0..self.conditions.len()).filter(|&index| !self.conditions[index].coding.levels().is_empty())
