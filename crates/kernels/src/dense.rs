@@ -9,7 +9,7 @@ use crate::{
     simd::{add_to, vectorised},
 };
 
-/// activation(x)·w + Σ addends. `w` is `[inputs, outputs]`; an addend has one row, or one for each row of `x`.
+/// activation(x)·w + Σ addends. `w` is `[inputs, outputs]`; an addend with fewer rows than `x` repeats.
 pub fn dense<const N: usize>(
     activation: Activation,
     x: Tensor<2>,
@@ -21,7 +21,13 @@ pub fn dense<const N: usize>(
         [] if on_cpu(&x) => apply(kernel, [x, w]),
         [a] if on_cpu(&x) => apply(kernel, [x, w, a.clone()]),
         [a, b] if on_cpu(&x) => apply(kernel, [x, w, a.clone(), b.clone()]),
-        _ => addends.into_iter().fold(activation.plain(x).matmul(w), |sum, addend| sum + addend.clone()),
+        _ => addends.into_iter().fold(activation.plain(x).matmul(w), |sum, addend| {
+            let ([rows, width], period) = (sum.dims(), addend.dims()[0]);
+            if [1, rows].contains(&period) {
+                return sum + addend.clone();
+            }
+            (sum.reshape([rows / period, period, width]) + addend.clone().unsqueeze()).reshape([rows, width])
+        }),
     }
 }
 
@@ -43,10 +49,14 @@ impl Kernel for Dense {
         let (x, w, addends) = (inputs[0].clone(), inputs[1].clone(), &inputs[2..]);
         let (rows, width) = (x.rows(), w.columns());
         assert!(
-            addends.iter().all(|a| a.columns() == width && [1, rows].contains(&a.rows())),
+            addends.iter().all(|a| a.columns() == width && rows.is_multiple_of(a.rows())),
             "an addend has another shape"
         );
-        let activated = self.0.forward(&x);
+        let activated = if self.0 == Activation::Identity {
+            x.clone()
+        } else {
+            Matrix::new(self.0.forward(x.values(), x.columns()), rows)
+        };
         let start = addends.split_first().map(|(first, others)| {
             let mut y = first.values().repeat(rows / first.rows());
             vectorised!(for addend in others {
@@ -66,18 +76,21 @@ impl Kernel for Dense {
         dy: Matrix,
         wanted: &[bool],
     ) -> Vec<Option<Matrix>> {
-        let dx = wanted[0].then(|| self.0.backward(&x, product_with_transpose(&dy, &w)));
+        let dx = wanted[0]
+            .then(|| Matrix::new(self.0.backward(x.values(), x.columns(), product_with_transpose(&dy, &w)), x.rows()));
         let dw = wanted[1].then(|| Matrix::new(product(1.0, activated.view().t(), dy.view(), None), w.rows()));
-        let addends = (addend_rows.iter().zip(&wanted[2..]))
-            .map(|(&rows, wanted)| wanted.then(|| if rows == dy.rows() { dy.clone() } else { column_sums(&dy) }));
+        let addends = (addend_rows.iter().zip(&wanted[2..])).map(|(&rows, wanted)| {
+            wanted.then(|| if rows == dy.rows() { dy.clone() } else { periodic_sums(&dy, rows) })
+        });
         [dx, dw].into_iter().chain(addends).collect()
     }
 }
 
-fn column_sums(matrix: &Matrix) -> Matrix {
-    let mut sums = vec![0.0; matrix.columns()];
-    vectorised!(for row in matrix.values().chunks_exact(sums.len()) {
-        add_to(&mut sums, row);
+/// The sum of the matrix's runs of `rows` rows.
+fn periodic_sums(matrix: &Matrix, rows: usize) -> Matrix {
+    let mut sums = vec![0.0; rows * matrix.columns()];
+    vectorised!(for run in matrix.values().chunks_exact(sums.len()) {
+        add_to(&mut sums, run);
     });
-    Matrix::new(sums, 1)
+    Matrix::new(sums, rows)
 }

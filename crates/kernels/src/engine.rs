@@ -100,9 +100,10 @@ impl Engine {
         if self.is_gpu { 1 } else { self.pool.current_num_threads() }
     }
 
-    /// The rows that one lane should hold: few enough to stay in a core's cache, or enough to fill a GPU.
-    pub fn chunk_rows(&self) -> usize {
-        if self.is_gpu { 8192 } else { 256 }
+    /// The rows that one lane should hold, if each is `tokens` vectors: few enough to stay in a core's cache, or enough to fill a GPU.
+    pub fn chunk_rows(&self, tokens: usize) -> usize {
+        let (rows, vectors) = if self.is_gpu { (8192, 1 << 17) } else { (256, 2048) };
+        (vectors / tokens).clamp(1, rows)
     }
 
     /// A rough rate of work in FLOP/s, for sizing a network to a time limit. It is assumed, not measured.
@@ -124,8 +125,8 @@ impl Engine {
     }
 
     /// Cuts `0..rows` into one range for each lane, or fewer where a part would be too small to pay.
-    pub fn split(&self, rows: usize) -> Vec<Range<usize>> {
-        let parts = self.lanes().min(rows / 32).max(1);
+    pub fn split(&self, rows: usize, tokens: usize) -> Vec<Range<usize>> {
+        let parts = self.lanes().min(rows * tokens / 32).min(rows).max(1);
         (0..parts).map(|k| k * rows / parts..(k + 1) * rows / parts).collect()
     }
 }

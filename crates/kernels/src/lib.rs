@@ -5,23 +5,31 @@
 //! tensor expression that stands beside the kernel. [`Engine`] spreads rows over threads.
 
 mod activation;
+mod attention;
 mod blocks;
+mod convolution;
 mod dense;
 mod engine;
 mod fused;
+mod grid;
+mod indexed;
 mod loss;
 mod matrix;
 mod optimiser;
 mod random;
+mod residual;
 mod simd;
 mod transfer;
 mod transpose;
 
 pub use activation::Activation;
+pub use attention::attend;
 pub use blocks::{Layout, block_softmax};
 pub use dense::dense;
 pub use engine::{DeviceChoice, DeviceError, Engine};
+pub use grid::Grid;
 pub use loss::summed_loss;
 pub use optimiser::{Rates, Slots, adamw, muon};
 pub use random::{Purpose, Stream};
+pub use residual::residual_block;
 pub use transfer::{download, read_backs, upload};

@@ -79,6 +79,12 @@ impl<'a> View<'a> {
         Self { values, shape: [rows, columns], strides: [columns, 1] }
     }
 
+    /// `count` columns from `start`, of a view that is not transposed.
+    pub fn columns(self, start: usize, count: usize) -> Self {
+        assert!(self.strides[1] == 1 && start + count <= self.shape[1], "the columns are outside the view");
+        Self { values: &self.values[start..], shape: [self.shape[0], count], ..self }
+    }
+
     pub fn t(mut self) -> Self {
         self.shape.reverse();
         self.strides.reverse();

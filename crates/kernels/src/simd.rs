@@ -38,6 +38,14 @@ pub(crate) fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + exp(-x.max(-30.0)))
 }
 
+/// 1/√x for x ≥ 1, to five parts in a million. Halving the exponent's bits and two Newton steps beat a root and a division.
+#[inline(always)]
+pub(crate) fn inverse_sqrt(x: f32) -> f32 {
+    let rough = f32::from_bits(0x5f37_5a86u32.wrapping_sub(x.to_bits() >> 1));
+    let near = rough * (1.5 - 0.5 * x * rough * rough);
+    near * (1.5 - 0.5 * x * near * near)
+}
+
 /// Σ aᵢ·bᵢ, in independent lanes because the compiler may not reorder a float sum.
 #[inline(always)]
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
@@ -68,7 +76,10 @@ pub(crate) fn update<const I: usize, const O: usize>(
     for start in (0..length / 16).map(|chunk| chunk * 16) {
         update_lanes::<I, O, 16>(start, &inputs, &mut outputs, &f);
     }
-    for start in length / 16 * 16..length {
+    if length % 16 >= 8 {
+        update_lanes::<I, O, 8>(length / 16 * 16, &inputs, &mut outputs, &f);
+    }
+    for start in length / 8 * 8..length {
         update_lanes::<I, O, 1>(start, &inputs, &mut outputs, &f);
     }
 }
@@ -120,5 +131,12 @@ mod tests {
             assert!((super::exp(x) / x.exp() - 1.0).abs() < 5e-7, "{x}");
         }
         assert!(super::exp(f32::NAN).is_nan());
+    }
+
+    #[test]
+    fn the_inverse_root_matches_the_standard_library() {
+        for x in (0..4000).map(|k| 1.01f32.powi(k)) {
+            assert!((super::inverse_sqrt(x) * x.sqrt() - 1.0).abs() < 5e-6, "{x}");
+        }
     }
 }

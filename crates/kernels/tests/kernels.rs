@@ -2,7 +2,8 @@
 
 use burn::tensor::{Device, Tensor};
 use tiltflow_kernels::{
-    Activation, Layout, Purpose, Rates, Slots, Stream, adamw, block_softmax, dense, download, muon, summed_loss, upload,
+    Activation, Grid, Layout, Purpose, Rates, Slots, Stream, adamw, attend, block_softmax, dense, download, muon,
+    residual_block, summed_loss, upload,
 };
 
 fn normal(seed: u64, rows: usize, columns: usize) -> Tensor<2> {
@@ -40,7 +41,7 @@ fn check_gradients(inputs: &[Tensor<2>], f: impl Fn(&[Tensor<2>]) -> Tensor<2>) 
 fn dense_gradients_match_finite_differences() {
     // The shapes take both ways of transposing, and both whole and partial vectors.
     for (rows, width, outputs) in [(1, 6, 3), (5, 38, 41), (70, 4, 2), (19, 64, 17)] {
-        for activation in [Activation::Identity, Activation::Norm, Activation::Gate] {
+        for activation in [Activation::Identity, Activation::Norm, Activation::Squash, Activation::Gate] {
             let inner = if activation == Activation::Gate { width / 2 } else { width };
             let inputs =
                 [normal(1, rows, width), normal(2, inner, outputs), normal(3, 1, outputs), normal(4, rows, outputs)];
@@ -58,6 +59,95 @@ fn dense_matches_the_tensor_expression() {
     assert!(
         download(dense(Activation::Gate, x, &w, [&bias, &residual]) - expected).iter().all(|error| error.abs() < 1e-4)
     );
+}
+
+#[test]
+fn an_addend_with_fewer_rows_repeats() {
+    let inputs = [normal(1, 6, 4), normal(2, 4, 5), normal(3, 3, 5)];
+    let layer = |x: &[Tensor<2>]| dense(Activation::Identity, x[0].clone(), &x[1], [&x[2]]);
+    let expected = inputs[0].clone().matmul(inputs[1].clone()) + Tensor::cat(vec![inputs[2].clone(); 2], 0);
+    assert!(download(layer(&inputs) - expected).iter().all(|error| error.abs() < 1e-5));
+    check_gradients(&inputs, layer);
+}
+
+/// Images, height, width, channels and the convolution's outputs.
+/// They take every size of tile, partial tiles, several blocks each way, and a last group with fewer images.
+const BLOCKS: [[usize; 5]; 6] =
+    [[1, 1, 1, 2, 6], [2, 3, 5, 3, 16], [3, 4, 1, 17, 32], [3, 9, 8, 16, 48], [2, 21, 10, 20, 80], [1, 3, 3, 64, 128]];
+
+fn block_inputs([images, height, width, channels, hidden]: [usize; 5]) -> [Tensor<2>; 4] {
+    let matrix = |seed, rows: usize, columns| normal(seed, rows, columns) / (rows as f32).sqrt();
+    [
+        normal(1, images * height * width, channels),
+        matrix(2, 9 * channels, hidden),
+        normal(3, images, hidden),
+        matrix(4, hidden / 2, channels),
+    ]
+}
+
+fn block(x: &[Tensor<2>], [_, height, width, ..]: [usize; 5]) -> Tensor<2> {
+    residual_block(x[0].clone(), Grid { height, width }, [&x[1], &x[2], &x[3]])
+}
+
+#[test]
+fn a_residual_block_matches_its_definition() {
+    for sizes @ [_, height, width, channels, hidden] in BLOCKS {
+        let inputs = block_inputs(sizes);
+        let [x, up, bias] = [0, 1, 2].map(|k| download(inputs[k].clone()));
+        let convolved = |k: usize| {
+            let (pixel, output) = (k / hidden, k % hidden);
+            let (image, row, column) = (pixel / (height * width), pixel / width % height, pixel % width);
+            let term = |k: usize| {
+                let (row, column) =
+                    ((row + k / channels / 3).wrapping_sub(1), (column + k / channels % 3).wrapping_sub(1));
+                let x = (row < height && column < width)
+                    .then(|| x[((image * height + row) * width + column) * channels + k % channels])?;
+                Some(x / (1.0 + x * x / 4.0).sqrt() * up[k * hidden + output])
+            };
+            bias[image * hidden + output] + (0..9 * channels).filter_map(term).sum::<f32>()
+        };
+        let rows = x.len() / channels;
+        let expected = dense(
+            Activation::Gate,
+            upload((0..rows * hidden).map(convolved).collect(), rows, &Device::flex()),
+            &inputs[3],
+            [&inputs[0]],
+        );
+        assert!(download(block(&inputs, sizes) - expected).iter().all(|error| error.abs() < 1e-4), "{sizes:?}");
+    }
+}
+
+#[test]
+fn a_residual_blocks_gradients_match_finite_differences() {
+    for sizes in BLOCKS {
+        // Small directions keep the differences within the weights' own scale.
+        let inputs = block_inputs(sizes).map(|input| input * 10.0);
+        check_gradients(&inputs, |x| block(&x.iter().map(|x| x.clone() / 10.0).collect::<Vec<_>>(), sizes));
+    }
+}
+
+#[test]
+fn folding_pads_and_unfolding_undoes_it() {
+    let (grid, x) = (Grid { height: 1, width: 3 }, upload(vec![1.0, 2.0, 3.0], 3, &Device::flex()));
+    assert_eq!(download(grid.fold(x, 2)), [1.0, 2.0, 0.0, 0.0, 3.0, 0.0, 0.0, 0.0]);
+    for (height, width, side) in [(4, 6, 2), (5, 7, 2), (7, 2, 3), (3, 3, 1)] {
+        let (grid, x) = (Grid { height, width }, normal(1, 2 * height * width, 3));
+        assert_eq!(download(grid.unfold(grid.fold(x.clone(), side), side)), download(x.clone()));
+        check_gradients(&[grid.fold(x.clone(), side)], |x| grid.unfold(x[0].clone(), side));
+        check_gradients(&[x], |x| grid.fold(x[0].clone(), side));
+    }
+}
+
+#[test]
+fn attention_matches_the_tensor_expression_and_finite_differences() {
+    for (pixels, width) in [(1, 4), (5, 3), (19, 16)] {
+        let qkv = normal(1, 2 * pixels, 3 * width);
+        let [q, k, v] = [0, 1, 2].map(|part| qkv.clone().narrow(0, pixels, pixels).narrow(1, part * width, width));
+        let expected = burn::tensor::activation::softmax(q.matmul(k.transpose()) / (width as f32).sqrt(), 1).matmul(v);
+        let second_image = attend(qkv.clone(), pixels).narrow(0, pixels, pixels);
+        assert!(download(second_image - expected).iter().all(|error| error.abs() < 1e-5));
+        check_gradients(&[qkv], |x| attend(x[0].clone(), pixels));
+    }
 }
 
 #[test]
