@@ -18,10 +18,10 @@ ci:
     bash .ci/run
 
 # Time training, sampling and input gradients beside PyTorch
-bench *threads:
+bench *options:
     cargo build --release --example bench
     command -v {{python}} > /dev/null || (python3 -m venv target/bench-env && target/bench-env/bin/pip install torch numpy)
-    {{python}} scripts/bench.py target/release/examples/bench {{threads}}
+    {{python}} scripts/bench.py target/release/examples/bench {{options}}
 
 # Make the pictures in docs/images
 pictures:

@@ -1,12 +1,12 @@
 //! A config's files, read and encoded for training.
 
-use std::path::Path;
+use rand::RngExt;
 
 use crate::{
-    Array, Codec, Coding, Column, Condition, Encoded, Error, Kind, Result, Source, Table,
+    Codec, Coding, Column, Condition, Encoded, Error, Kind, Result, Source, Table,
     codec::{Inputs, combinations},
+    files::{Files, Role, roles},
     names,
-    read::extension,
 };
 
 /// Training data in model units.
@@ -23,6 +23,7 @@ pub struct Dataset {
     /// A digest of the values, to notice that a file changed under a paused run.
     pub fingerprint: u64,
     given: Vec<f32>,
+    flips: bool,
     pub(crate) groups: Option<Vec<f64>>,
 }
 
@@ -34,12 +35,17 @@ impl Dataset {
 
     /// Reads the files again with the codec that was fitted to them, and refuses them if they have changed.
     pub fn reload(source: &Source, codec: &Codec, fingerprint: u64) -> Result<Self> {
-        Self::read(source, Some((codec, fingerprint)))
+        // The run's shape settles whether an array's channels come first.
+        let shape = source
+            .shape
+            .clone()
+            .or(codec.shape.clone().filter(|_| source.resize.is_none() && crate::is_array(&source.path)));
+        Self::read(&Source { shape, ..source.clone() }, Some((codec, fingerprint)))
     }
 
     fn read(source: &Source, saved: Option<(&Codec, u64)>) -> Result<Self> {
         let fault = |cause: String| Error::content(&source.path, cause);
-        let Files { tables, pixels, shape, vectors } = Files::read(source)?;
+        let Files { tables, pixels, shape, vectors, file_column, mut notes } = Files::read(source)?;
         let rows = pixels.as_ref().map_or_else(|| tables[0].rows(), |array| array.shape[0]);
         let lengths = tables
             .iter()
@@ -56,9 +62,12 @@ impl Dataset {
             tables.iter().flat_map(|table| table.names.clone()).chain(source.vectors.keys().cloned()).collect();
         let names = Table::with_names(&source.path, names)?.names;
         let labels_start = if pixels.is_some() { 0 } else { tables[0].names.len() };
-        let (roles, kinds) = roles(source, &names, labels_start).map_err(fault)?;
+        let (mut roles, kinds) = roles(source, &names, labels_start).map_err(fault)?;
+        if let Some(column) = names.iter().position(|name| Some(name) == file_column.as_ref()) {
+            roles[column] = Role::Ignored;
+        }
 
-        let mut notes: Vec<String> = tables.iter().flat_map(|table| table.notes.clone()).collect();
+        notes.extend(tables.iter().flat_map(|table| table.notes.clone()));
         let mut inputs =
             Inputs { rows, columns: Vec::new(), is_given: Vec::new(), is_declared: Vec::new(), pixels, shape, vectors };
         let (mut start, mut groups, mut identifiers) = (0, None, Vec::new());
@@ -97,15 +106,19 @@ impl Dataset {
             Some(_) => return Err(fault("the data has changed since the run began".into())),
         };
         notes.extend(left_out);
-        let (encoded, given) = (inputs.encode(&codec), inputs.encode_conditions(&codec).map_err(fault)?);
-        Ok(Self { codec, encoded, identifiers, notes, fingerprint, given, groups })
+        let (given, encoded) = (inputs.encode_conditions(&codec).map_err(fault)?, inputs.encode(&codec));
+        Ok(Self { codec, encoded, identifiers, notes, fingerprint, given, flips: source.flip, groups })
     }
 
     /// A copy with further categorical conditions: the columns `wanted`, and with `all_labels` those of `source.labels` too.
     pub fn with_classes(&self, source: &Source, wanted: &[String], all_labels: bool) -> Result<Self> {
         let (mut copy, mut wanted) = (self.clone(), wanted.to_vec());
-        let tables = if wanted.is_empty() && !all_labels { Vec::new() } else { Files::read(source)?.tables };
-        wanted.extend(tables.last().filter(|_| all_labels).into_iter().flat_map(|table| table.names.clone()));
+        if wanted.is_empty() && !all_labels {
+            return Ok(copy);
+        }
+        let Files { tables, file_column, .. } = Files::read(source)?;
+        let labels = tables.last().filter(|_| all_labels).into_iter().flat_map(|table| table.names.clone());
+        wanted.extend(labels.filter(|name| Some(name) != file_column.as_ref()));
         let places: Vec<(&Table, usize)> =
             tables.iter().flat_map(|table| (0..table.names.len()).map(move |column| (table, column))).collect();
         let known: Vec<&String> = places.iter().map(|(table, column)| &table.names[*column]).collect();
@@ -148,6 +161,17 @@ impl Dataset {
         self.encoded.draw_rows(rows.iter().copied(), rng)
     }
 
+    /// Appends one row as training sees it. With `data.flip`, half of the images are mirrored.
+    pub fn draw_example(&self, row: usize, rng: &mut impl rand::Rng, out: &mut Vec<f32>) {
+        match self.codec.image().filter(|_| self.flips && rng.random()) {
+            Some([_, width, channels]) => {
+                let mirror = |k: usize| k + (width - 1) * channels - 2 * (k / channels % width) * channels;
+                self.encoded.draw_from(row, mirror, rng, out)
+            }
+            None => self.encoded.draw(row, rng, out),
+        };
+    }
+
     /// One row's conditions, in model units.
     pub fn given(&self, row: usize) -> &[f32] {
         let width = self.given.len() / self.rows();
@@ -161,80 +185,4 @@ impl Inputs {
         self.is_given.push(is_given);
         self.is_declared.push(is_declared);
     }
-}
-
-struct Files {
-    /// The main file, unless it holds images, then the labels.
-    tables: Vec<Table>,
-    pixels: Option<Array>,
-    shape: Option<Vec<usize>>,
-    vectors: Vec<(String, Array)>,
-}
-
-impl Files {
-    fn read(source: &Source) -> Result<Self> {
-        let mut files = Self { tables: Vec::new(), pixels: None, shape: source.shape.clone(), vectors: Vec::new() };
-        match array_at(&source.path)? {
-            Some(array) if array.shape.len() > 2 || source.shape.is_some() => {
-                files.shape.get_or_insert_with(|| array.shape[1..].to_vec());
-                files.pixels = Some(array.finite()?);
-            }
-            Some(array) => files.tables.push(array.into_table()?),
-            None => files.tables.push(Table::read(&source.path, source)?),
-        }
-        for (name, path) in &source.vectors {
-            files.vectors.push((name.clone(), Array::read(path)?.finite()?));
-        }
-        if let Some(path) = &source.labels {
-            match array_at(path)? {
-                Some(array) if array.width() > 1 => files.vectors.push(("label".into(), array.finite()?)),
-                Some(array) => files.tables.push(Table { names: vec!["label".into()], ..array.into_table()? }),
-                None => files.tables.push(Table::read(path, source)?),
-            }
-        }
-        Ok(files)
-    }
-}
-
-fn array_at(path: &Path) -> Result<Option<Array>> {
-    (extension(path) == "npy").then(|| Array::read(path)).transpose()
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
-    Generated,
-    Given,
-    Ignored,
-    Group,
-}
-
-/// Each column's role and declared kind. Columns from `labels_start` on are conditions unless the config says otherwise.
-fn roles(
-    source: &Source,
-    names: &[String],
-    labels_start: usize,
-) -> std::result::Result<(Vec<Role>, Vec<Option<Kind>>), String> {
-    let mut roles = vec![None; names.len()];
-    let lists = [
-        ("given", &source.given[..], Role::Given),
-        ("ignore", &source.ignore, Role::Ignored),
-        ("group", source.group.as_slice(), Role::Group),
-    ];
-    for (key, listed, role) in lists {
-        // The labels of a wide array are a vector called "label", which is given in any case.
-        for name in listed.iter().filter(|name| {
-            !(role == Role::Given && *name == "label" && source.labels.is_some() && !names.contains(name))
-        }) {
-            let column = names::find(&format!("column in data.{key}"), name, names)?;
-            if roles[column].replace(role) == Some(Role::Given) && role != Role::Given {
-                return Err(format!("column {name:?} is in both data.given and data.{key}"));
-            }
-        }
-    }
-    let mut kinds = vec![None; names.len()];
-    for (name, &kind) in &source.kinds {
-        kinds[names::find("column in data.kinds", name, names)?] = Some(kind);
-    }
-    let unlisted = |column| if column < labels_start { Role::Generated } else { Role::Given };
-    Ok((roles.into_iter().enumerate().map(|(column, role)| role.unwrap_or(unlisted(column))).collect(), kinds))
 }

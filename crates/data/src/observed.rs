@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Codec, Encoded, Error, Query, Result, Source, Table, extension, names};
+use crate::{Codec, Encoded, Error, Generator, Images, Query, Result, Source, Table, is_array, is_image, names};
 
 /// Rows that hold every generated column, and perhaps conditions.
 #[derive(Clone, Debug)]
@@ -20,9 +20,14 @@ impl Observed {
         let is_source =
             path.canonicalize().is_ok_and(|path| source.path.canonicalize().is_ok_and(|source| source == path));
         let source = if is_source { source.clone() } else { source.for_other_file() };
-        let mut table = Table::read(path, &source)?;
+        let mut table = match (&codec.generator, &codec.shape) {
+            (Generator::Affine(affine), Some(shape)) if path.is_dir() || is_image(path) || is_array(path) => {
+                return Self::of_images(Images::read_like(path, shape, affine.png_range())?, codec, query);
+            }
+            _ => Table::read(path, &source)?,
+        };
         let headings = || codec.generated.iter().map(|&column| &codec.headings[column]);
-        if extension(path) == "npy" && table.names.len() == codec.generated.len() {
+        if is_array(path) && table.names.len() == codec.generated.len() {
             table.names = headings().map(|heading| heading.name.clone()).collect();
         }
         let mut index = names::Index::new(&table.names);
@@ -37,13 +42,7 @@ impl Observed {
         let parsed = table.parse_as(&wanted.iter().copied().zip(headings()).collect::<Vec<_>>(), &source)?;
         codec.generated.iter().zip(parsed).for_each(|(&column, parsed)| columns[column] = parsed.values);
         query.give_table(codec, &table, &source)?;
-        if query.rows > 1 && query.rows != table.rows() {
-            return Err(Error::content(
-                path,
-                format!("it has {} rows, but a condition has {}", table.rows(), query.rows),
-            ));
-        }
-        let observed = Self { rows: table.rows(), columns };
+        let observed = Self::new(path, table.rows(), columns, query)?;
         let mut unknown =
             (0..observed.rows).filter_map(|row| Some((row, codec.unknown(|column| observed.value(row, column))?)));
         if let Some((row, column)) = unknown.next() {
@@ -59,6 +58,22 @@ impl Observed {
             ));
         }
         Ok(observed)
+    }
+
+    fn of_images(Images { stack, notes, .. }: Images, codec: &Codec, query: &mut Query) -> Result<Self> {
+        let mut columns = vec![Vec::new(); codec.headings.len()];
+        for row in stack.values.rows(stack.width()) {
+            codec.generated.iter().zip(row).for_each(|(&column, value)| columns[column].push(value));
+        }
+        query.notes.extend(notes);
+        Self::new(&stack.path, stack.shape[0], columns, query)
+    }
+
+    fn new(path: &Path, rows: usize, columns: Vec<Vec<f64>>, query: &Query) -> Result<Self> {
+        if query.rows > 1 && query.rows != rows {
+            return Err(Error::content(path, format!("it has {rows} rows, but a condition has {}", query.rows)));
+        }
+        Ok(Self { rows, columns })
     }
 
     /// A generated cell, by its column's position among the codec's headings.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::Path};
 
-use crate::{Array, Codec, Coding, Error, Result, Source, Table, names, read::extension};
+use crate::{Array, Codec, Coding, Error, Result, Source, Table, names, read::is_array};
 
 /// Rows of conditions.
 #[derive(Clone, Debug)]
@@ -26,6 +26,11 @@ impl Query {
         Ok(query)
     }
 
+    /// Whether any condition is given.
+    pub fn gives_any(&self) -> bool {
+        self.values.iter().any(Option::is_some)
+    }
+
     /// Gives one more condition.
     pub fn give(&mut self, codec: &Codec, origin: &str, name: &str, value: &str) -> Result<()> {
         let index = codec.condition(name).map_err(|cause| Error::content(origin, cause))?;
@@ -42,7 +47,7 @@ impl Query {
 
     /// Gives a row of conditions for each row of a file. `source` holds the training file's settings.
     pub fn give_file(&mut self, codec: &Codec, path: &Path, source: &Source) -> Result<()> {
-        if extension(path) != "npy" {
+        if !is_array(path) {
             let table = Table::read(path, &source.for_other_file())?;
             if self.give_table(codec, &table, source)? == 0 {
                 return Err(Error::content(

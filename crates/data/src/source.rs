@@ -10,7 +10,7 @@ use crate::{Error, Kind, Result};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Source {
-    /// A table or a `.npy` array.
+    /// A table, a `.npy` or idx array, or a folder of images.
     pub path: PathBuf,
     /// The columns that are conditions. Every other column is generated.
     pub given: Vec<String>,
@@ -20,7 +20,11 @@ pub struct Source {
     pub group: Option<String>,
     /// Height, width and perhaps channels, if the generated columns are the pixels of an image.
     pub shape: Option<Vec<usize>>,
-    /// A table or `.npy` file with the conditions of each row of `path`.
+    /// The height and width to which images are scaled and cropped.
+    pub resize: Option<[usize; 2]>,
+    /// Whether training sees half of the images mirrored left to right.
+    pub flip: bool,
+    /// A table or an array with the conditions of each row of `path`. For a folder, one column names the files.
     pub labels: Option<PathBuf>,
     /// Vector conditions by name, each a `.npy` file with a row for each row of `path`.
     pub vectors: BTreeMap<String, PathBuf>,

@@ -28,15 +28,8 @@ impl Dataset {
         if self.codec.reals() < LEAST_REALS {
             return rows.into_iter().map(|row| vec![row]).collect();
         }
-        let key = |row: usize| {
-            self.encoded
-                .centres(row)
-                .iter()
-                .map(|centre| centre.to_bits())
-                .chain(self.encoded.levels(row).iter().map(|&level| level.into()))
-        };
-        rows.sort_by(|&a, &b| key(a).cmp(key(b)));
-        let runs = rows.chunk_by(|&a, &b| key(a).eq(key(b)));
+        rows.sort_by(|&a, &b| self.encoded.compare(a, b));
+        let runs = rows.chunk_by(|&a, &b| self.encoded.compare(a, b).is_eq());
         runs.flat_map(|run| run.chunks(if run.len() <= MOST_COPIES { MOST_COPIES } else { 1 })).map(Vec::from).collect()
     }
 

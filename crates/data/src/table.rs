@@ -59,13 +59,15 @@ pub struct Table {
     pub(crate) lines: Vec<u64>,
     /// The columns that the file itself declares to be text.
     pub(crate) declared_text: Vec<usize>,
+    /// Whether every cell is a name, even one that spells a date or "NA".
+    pub(crate) holds_names: bool,
 }
 
 impl Table {
-    /// Reads `path` by its extension: `.npy`, `.parquet`, or else delimited text. `source` settles what is ambiguous.
+    /// Reads `path` by its extension: `.npy`, idx, `.parquet`, or else delimited text. `source` settles what is ambiguous.
     pub fn read(path: &Path, source: &Source) -> Result<Self> {
         let table = match read::extension(path).as_str() {
-            "npy" => read::Array::read(path)?.into_table()?,
+            _ if read::is_array(path) => read::Array::read(path)?.into_table()?,
             "parquet" | "pq" => read::parquet(path)?,
             "xls" | "xlsx" | "ods" => {
                 return Err(Error::content(path, "spreadsheets are not read: save the sheet as CSV"));

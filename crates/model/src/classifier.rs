@@ -3,7 +3,7 @@
 use burn::tensor::{Tensor, activation::log_softmax};
 use tiltflow_kernels::{Layout, summed_loss, upload};
 
-use crate::{Conditions, Examples, Flow, Given, Mlp, Time, path::variance_at, reader::Reader};
+use crate::{Conditions, Examples, Flow, Given, Network, Time, Unet, flow::unit, path::variance_at, reader::Reader};
 
 /// The log-weight of what is ruled out. It is finite so that GPUs do no arithmetic on infinities.
 pub const EXCLUDED: f32 = -1e30;
@@ -28,22 +28,25 @@ pub trait Classifier: Send + Sync {
 /// A network that classifies the rows of a flow.
 #[derive(Clone, Debug)]
 pub struct TrainedClassifier {
-    network: Mlp,
+    network: Network,
     reader: Reader,
     log_priors: Tensor<2>,
     weights: Vec<Tensor<2>>,
 }
 
 impl Flow {
-    /// A network of the given size that reads this flow's rows and tells `classes` apart.
-    pub fn classifier_network(&self, classes: usize, width: usize, depth: usize) -> Mlp {
-        Mlp { inputs: self.network.inputs, outputs: classes, width, depth, conditions: Conditions::default() }
+    /// A small network of this flow's kind that reads its rows and tells `classes` apart.
+    pub fn classifier_network(&self, classes: usize) -> Network {
+        let Network { inputs, width, unet, .. } = self.network;
+        let (width, depth) = if unet.is_some() { (width.min(16), 1) } else { (width.max(64), 3) };
+        let unet = unet.map(|unet| Unet { classifies: true, ..unet });
+        Network { inputs, outputs: classes, width, depth, conditions: Conditions::default(), unet }
     }
 }
 
 impl TrainedClassifier {
     /// `priors` holds the share of each class. The weights may be tracked by autodiff.
-    pub fn new(flow: &Flow, network: &Mlp, priors: &[f32], weights: Vec<Tensor<2>>) -> Self {
+    pub fn new(flow: &Flow, network: &Network, priors: &[f32], weights: Vec<Tensor<2>>) -> Self {
         let reader = Reader::new(flow.reals, &flow.shares, weights[0].device().without_autodiff());
         let log_priors = upload(priors.iter().map(|share| share.ln()).collect(), 1, &reader.device);
         Self { network: network.clone(), reader, log_priors, weights }
@@ -63,9 +66,14 @@ impl TrainedClassifier {
 
 impl Classifier for TrainedClassifier {
     fn logits(&self, x: Tensor<2>, t: &Time) -> Tensor<2> {
-        // The input fades as t, like the true gradient, which guidance then divides by t.
-        let (input, _) = self.reader.read(x, t, |t| t / variance_at(t, 1.0));
         let embedding = self.network.embed(&self.weights, &Given::null(&self.network.conditions, 1));
-        self.network.forward(&self.weights, input, t, &embedding, Some(&self.log_priors))
+        // The evidence fades as t, like the true gradient, which guidance then divides by t.
+        if self.network.unet.is_none() {
+            let (input, _) = self.reader.read(x, t, |t| t / variance_at(t, 1.0));
+            return self.network.forward(&self.weights, input, t, &embedding, Some(&self.log_priors));
+        }
+        // An image's class shows so early that a faded input would be too faint to learn from, so there the output fades.
+        let evidence = self.network.forward(&self.weights, self.reader.read(x, t, unit).0, t, &embedding, None);
+        evidence * t.rows(&self.reader.device, |t| [t / (t + 0.1)]) + self.log_priors.clone()
     }
 }

@@ -10,6 +10,11 @@ pub trait Field: Send + Sync {
     /// The width of x.
     fn dim(&self) -> usize;
 
+    /// The vectors that it holds for each row, which decides how many rows make a batch.
+    fn tokens(&self) -> usize {
+        1
+    }
+
     /// Where its tensors live.
     fn device(&self) -> &Device;
 

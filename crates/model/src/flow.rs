@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use tiltflow_kernels::{Layout, Stream, block_softmax, summed_loss, upload};
 
 use crate::{
-    Conditions, Field, Given, Mlp, Time,
+    Conditions, Field, Given, Network, Parameter, Time,
     path::{gain, variance_at},
     reader::{RADIUS, Reader, SPREAD},
+    with_early,
 };
 
 /// A flow's definition, without its weights.
@@ -24,7 +25,7 @@ pub struct Flow {
     /// For each category that follows them, the share of each level.
     pub shares: Vec<Vec<f32>>,
     /// The network.
-    pub network: Mlp,
+    pub network: Network,
 }
 
 /// Clean rows with their times and conditions, ready to be noised.
@@ -41,30 +42,56 @@ pub struct Examples {
 }
 
 impl Flow {
-    /// A flow with a network of the given size.
+    /// A flow with an MLP of the given size.
     pub fn new(reals: usize, shares: Vec<Vec<f32>>, conditions: Conditions, width: usize, depth: usize) -> Self {
         let dim = reals + shares.iter().map(Vec::len).sum::<usize>();
-        Self { reals, shares, network: Mlp { inputs: dim, outputs: dim, width, depth, conditions } }
+        Self { reals, shares, network: Network { inputs: dim, outputs: dim, width, depth, conditions, unet: None } }
+    }
+
+    /// Whether it is saved with early weights too, and samples by extrapolating from them.
+    ///
+    /// A U-Net's training is limited by time, so it errs as it did earlier on, only less. Going on past the difference
+    /// removes more of the error (Karras et al. 2024), and changes nothing once both have converged.
+    pub fn extrapolates(&self) -> bool {
+        self.network.unet.is_some()
+    }
+
+    /// The weights that a run of it holds.
+    pub fn saved_parameters(&self) -> Vec<Parameter> {
+        if self.extrapolates() { with_early(&self.network.parameters()) } else { self.network.parameters() }
+    }
+
+    /// This flow with the weights of [`Flow::saved_parameters`].
+    pub fn with_saved(&self, mut weights: Vec<Tensor<2>>) -> TrainedFlow {
+        let early = self.extrapolates().then(|| weights.split_off(weights.len() / 2));
+        TrainedFlow { early, ..self.with(weights) }
     }
 
     /// This flow with `weights`, which may be tracked by autodiff.
     pub fn with(&self, weights: Vec<Tensor<2>>) -> TrainedFlow {
         let reader = Reader::new(self.reals, &self.shares, weights[0].device().without_autodiff());
-        TrainedFlow { network: self.network.clone(), reader, weights }
+        TrainedFlow { network: self.network.clone(), reader, weights, early: None }
     }
 }
 
 /// A flow with weights.
 #[derive(Clone, Debug)]
 pub struct TrainedFlow {
-    network: Mlp,
+    network: Network,
     reader: Reader,
     weights: Vec<Tensor<2>>,
+    early: Option<Vec<Tensor<2>>>,
 }
 
 /// 1/√q, which gives a noised standard normal value unit variance.
-fn unit(t: f32) -> f32 {
+pub(crate) fn unit(t: f32) -> f32 {
     variance_at(t, 1.0).sqrt().recip()
+}
+
+/// How far past the final weights to go, as a share of their difference from the early ones.
+/// It fades once the shapes in an image are settled, which spares the later steps a second call.
+fn extrapolation(t: f32) -> f32 {
+    0.75 * (1.0 - (t / 0.8).powi(4)).max(0.0).powi(2)
 }
 
 impl TrainedFlow {
@@ -86,13 +113,26 @@ impl TrainedFlow {
     /// The real values' departure from the Gaussian velocity, then the categories' logits.
     fn output(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
         let (input, logits) = self.reader.read(x, t, unit);
-        self.network.forward(&self.weights, input, t, embedding, logits.as_ref())
+        let run = |weights: &[Tensor<2>], embedding| {
+            self.network.forward(weights, input.clone(), t, embedding, logits.as_ref())
+        };
+        let Some(early) = &self.early else { return run(&self.weights, embedding) };
+        let embeddings = embedding.clone().chunk(2, 1);
+        let output = run(&self.weights, &embeddings[0]);
+        if t.values().iter().all(|&t| extrapolation(t) == 0.0) {
+            return output;
+        }
+        (output.clone() - run(early, &embeddings[1])) * t.rows(self.device(), |t| [extrapolation(t)]) + output
     }
 }
 
 impl Field for TrainedFlow {
     fn dim(&self) -> usize {
         self.network.inputs
+    }
+
+    fn tokens(&self) -> usize {
+        self.network.tokens()
     }
 
     fn device(&self) -> &Device {
@@ -104,7 +144,10 @@ impl Field for TrainedFlow {
     }
 
     fn embed(&self, given: &Given) -> Tensor<2> {
-        self.network.embed(&self.weights, given)
+        let embedding = self.network.embed(&self.weights, given);
+        self.early
+            .iter()
+            .fold(embedding, |embedding, early| Tensor::cat(vec![embedding, self.network.embed(early, given)], 1))
     }
 
     fn lift(&self, row: &mut [f32], stream: &mut Stream) -> f32 {

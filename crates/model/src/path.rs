@@ -43,6 +43,18 @@ pub fn training_time(draw: f32) -> f32 {
     })
 }
 
+/// A training time for images of this many pixels, from a uniform draw. It is mostly logistic in log(t/(1−t)).
+///
+/// Neighbouring pixels repeat each other, so shapes show through far more noise than a table's columns do.
+pub fn image_time(draw: f32, pixels: usize) -> f32 {
+    const EVEN: f32 = 0.1;
+    if draw < EVEN {
+        return time_at(draw / EVEN);
+    }
+    let (odds, centre) = ((draw - EVEN) / (1.0 - draw).max(1e-6), 0.36 * (784.0 / pixels as f32).powf(0.25));
+    1.0 - 1.0 / (1.0 + centre * odds.powf(0.6))
+}
+
 /// The variance of x at time t when x₁ has variance `variance`.
 pub fn variance_at(t: f32, variance: f32) -> f32 {
     t * t * variance + (1.0 - t) * (1.0 - t)

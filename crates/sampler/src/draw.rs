@@ -17,7 +17,7 @@ pub struct Sampler {
     pub projected: bool,
     /// The solver.
     pub solver: Solver,
-    /// Its steps, if not [`Solver::default_steps`].
+    /// Its steps, if not [`Solver::default_steps`], or half that for a U-Net.
     pub steps: Option<usize>,
     /// The error that the adaptive solver allows a step.
     pub tolerance: f32,
@@ -39,11 +39,12 @@ impl Default for Sampler {
 impl Sampler {
     /// One sample for each aim and its stream, row-major, in model units.
     pub fn draw(&self, models: Models, aims: &[Aim], streams: &mut [Stream]) -> Result<Vec<f32>, Error> {
-        self.carry(models, aims, noise(models.field, streams), &self.times(), streams)
+        self.carry(models, aims, noise(models.field, streams), &self.times(models.field), streams)
     }
 
-    pub(crate) fn times(&self) -> Vec<f32> {
-        grid(self.steps.unwrap_or(self.solver.default_steps()))
+    pub(crate) fn times(&self, field: &dyn Field) -> Vec<f32> {
+        // A network of images errs far more than a solver does, and each call costs more.
+        grid(self.steps.unwrap_or(self.solver.default_steps() / if field.tokens() > 1 { 2 } else { 1 }))
     }
 
     /// Carries `x` along `times`, and reads it back.

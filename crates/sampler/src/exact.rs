@@ -39,7 +39,7 @@ pub struct Particle {
 
 impl Exact<'_> {
     fn stage_times(&self) -> Vec<Vec<f32>> {
-        let times = self.sampler.times();
+        let times = self.sampler.times(self.models.field);
         let stride = if self.sampler.solver == Solver::Stochastic && self.models.classifier.is_some() {
             STAGE
         } else {
@@ -86,7 +86,7 @@ impl Process for Exact<'_> {
     }
 
     fn chunk(&self) -> usize {
-        CHUNK
+        (8 * CHUNK / self.models.field.tokens()).clamp(1, CHUNK)
     }
 
     fn start(&self, stream: &mut Stream) -> Particle {

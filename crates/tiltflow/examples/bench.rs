@@ -1,11 +1,12 @@
-//! Times one piece of work for `scripts/bench.py`: `bench WORK INPUTS WIDTH DEPTH THREADS`.
+//! Times one piece of work for `scripts/bench.py`: `bench WORK THREADS INPUTS WIDTH DEPTH [SIDE CHANNELS PATCH]`.
+//! The last three make the network a U-Net.
 
 use std::{ops::Range, time::Instant};
 
 use anyhow::{Context, Result, bail};
 use burn::tensor::Tensor;
 use tiltflow_kernels::{Activation, DeviceChoice, Engine, Purpose, Rates, Stream, dense, download, upload};
-use tiltflow_model::{Conditions, Examples, Field, Flow, Given, Parameter, Slot, initial_weights, path::time_at};
+use tiltflow_model::{Conditions, Examples, Field, Flow, Given, Parameter, Slot, Unet, initial_weights, path::time_at};
 use tiltflow_sampler::{Aim, Sampler, Solver};
 use tiltflow_trainer::{Batch, Method, Objective, Optimiser};
 
@@ -13,8 +14,8 @@ use tiltflow_trainer::{Batch, Method, Objective, Optimiser};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const CLASSES: usize = 10;
-const TRAINING_ROWS: usize = 256;
-const ROWS: usize = 1024;
+/// The rows of a training step and of the other work, for an MLP and for a U-Net.
+const ROWS: [(usize, usize); 2] = [(256, 1024), (64, 64)];
 const SOLVER_STEPS: usize = 8;
 
 /// Flow matching on one fixed batch of rows, with fresh times and noise.
@@ -30,6 +31,10 @@ fn classes(rows: Range<usize>) -> Given {
 impl Objective for Fixed {
     fn parameters(&self) -> Vec<Parameter> {
         self.flow.network.parameters()
+    }
+
+    fn tokens(&self) -> usize {
+        self.flow.network.tokens()
     }
 
     fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2> {
@@ -54,34 +59,38 @@ fn time(mut work: impl FnMut()) -> f64 {
 }
 
 fn main() -> Result<()> {
-    let work = std::env::args().nth(1).context("usage: bench WORK INPUTS WIDTH DEPTH THREADS")?;
+    let work = std::env::args().nth(1).context("usage: bench WORK THREADS INPUTS WIDTH DEPTH [SIDE CHANNELS PATCH]")?;
     let sizes: Vec<usize> = std::env::args().skip(2).map(|size| size.parse()).collect::<Result<_, _>>()?;
-    let [inputs, width, depth, threads] = sizes[..] else { bail!("expected four sizes") };
+    let [threads, inputs, width, depth, ref image @ ..] = sizes[..] else { bail!("expected four sizes or seven") };
     let engine = Engine::new(DeviceChoice::Cpu, Some(threads))?;
     let (device, root) = (engine.device(), Stream::new(0, Purpose::Sample));
     let normal = |rows: usize, columns: usize| upload(root.clone().normals(rows * columns).collect(), rows, device);
 
-    let flow = Flow::new(inputs, Vec::new(), Conditions(vec![Slot::Category(CLASSES)]), width, depth);
+    let mut flow = Flow::new(inputs, Vec::new(), Conditions(vec![Slot::Category(CLASSES)]), width, depth);
+    if let [side, channels, patch] = *image {
+        flow.network.unet = Some(Unet { shape: [side, side, channels], patch, classifies: false });
+    }
+    let ((batch, count), chunk) =
+        (ROWS[usize::from(flow.network.unet.is_some())], engine.chunk_rows(flow.network.tokens()));
     // No weight starts at zero, or parts of the backward pass would be products of zeros.
     let parameters: Vec<_> =
         flow.network.parameters().into_iter().map(|p| Parameter { spread: p.spread.max(0.01), ..p }).collect();
     let weights = || initial_weights(&parameters, 0, device);
-    let chunks = || {
-        (0..ROWS)
-            .step_by(engine.chunk_rows())
-            .map(|start| start..ROWS.min(start + engine.chunk_rows()))
-            .collect::<Vec<_>>()
-    };
+    let chunks = || (0..count).step_by(chunk).map(|start| start..count.min(start + chunk)).collect::<Vec<_>>();
 
     let milliseconds = engine.install(|| match work.as_str() {
         "train" => {
-            let objective = Fixed { flow: flow.clone(), x1: download(normal(TRAINING_ROWS, inputs)) };
+            let objective = Fixed { flow: flow.clone(), x1: download(normal(batch, inputs)) };
             let (mut optimiser, mut step) = (Optimiser::new(parameters.clone(), weights(), Method::Adamw), 0);
             Ok(time(|| {
                 step += 1;
-                let batch = Batch { stream: root.child(step), size: TRAINING_ROWS, held_out: false };
-                let rates = Rates { rate: 1e-4, decay: 0.01, averaging: 0.01, step, scale: 1.0 / TRAINING_ROWS as f32 };
-                optimiser.step(&engine, &objective, &batch, rates);
+                let rates = Rates { rate: 1e-4, decay: 0.01, averaging: 0.01, step, scale: 1.0 / batch as f32 };
+                optimiser.step(
+                    &engine,
+                    &objective,
+                    &Batch { stream: root.child(step), size: batch, held_out: false },
+                    rates,
+                );
             }))
         }
         "sample" => {
@@ -97,7 +106,7 @@ fn main() -> Result<()> {
             Ok(time(|| drop(engine.map(chunks(), draw))))
         }
         "gradient" => {
-            let (field, x) = (flow.with(weights()), normal(ROWS, inputs));
+            let (field, x) = (flow.with(weights()), normal(count, inputs));
             let pull_back = |rows: Range<usize>| {
                 let x = x.clone().narrow(0, rows.start, rows.len());
                 field.pull_back(x.clone(), &0.5.into(), &field.embed(&classes(rows)), x)
@@ -110,6 +119,7 @@ fn main() -> Result<()> {
         }
         _ => bail!("the work is train, sample, gradient or product"),
     })?;
-    println!("{}", serde_json::json!({"milliseconds": milliseconds, "parameters": flow.network.parameter_count()}));
+    let (parameters, flops) = (flow.network.parameter_count(), flow.network.cost());
+    println!("{}", serde_json::json!({"milliseconds": milliseconds, "parameters": parameters, "flops": flops}));
     Ok(())
 }

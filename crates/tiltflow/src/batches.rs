@@ -68,7 +68,7 @@ impl Model<'_> {
 
     /// The rows that a lane takes at once, unless the caller says.
     pub(crate) fn chunk_rows(&self, total: usize) -> usize {
-        self.engine.chunk_rows().min(total.div_ceil(self.engine.lanes())).max(1)
+        self.engine.chunk_rows(self.field.tokens()).min(total.div_ceil(self.engine.lanes())).max(1)
     }
 
     /// A network can extrapolate to a combination of categories that it never saw. A mixture cannot.

@@ -111,7 +111,11 @@ impl Model<'_> {
                 .flat_map(|(row, made)| (row * width..(row + 1) * width).map(move |cell| rank(cell, made)))
                 .collect())
         };
-        let ranks = self.collect_chunks((given.rows(), (self.engine.chunk_rows() / DRAWS).max(1)), observer, ranks)?;
+        let ranks = self.collect_chunks(
+            (given.rows(), (self.engine.chunk_rows(self.field.tokens()) / DRAWS).max(1)),
+            observer,
+            ranks,
+        )?;
         let coverage = columns.iter().enumerate().map(|(k, &column)| {
             let ranks: Vec<f64> = ranks.iter().copied().skip(k).step_by(width).filter(|rank| !rank.is_nan()).collect();
             let within = |mass: f64| {

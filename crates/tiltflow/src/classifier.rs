@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use tiltflow_data::{Codec, Dataset, Source, names};
 use tiltflow_kernels::Engine;
-use tiltflow_model::{Flow, Mlp, TrainedClassifier};
+use tiltflow_model::{Flow, Network, TrainedClassifier};
 use tiltflow_trainer::load_weights;
 
 use crate::{
@@ -21,7 +21,7 @@ pub(crate) const EFFORT: f64 = 0.25;
 /// All that the classifier's weights need beside them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Blueprint {
-    pub network: Mlp,
+    pub network: Network,
     /// The run's codec, with any classes that the flow does not know after its own conditions.
     pub codec: Codec,
     /// Where those came from.
@@ -40,11 +40,7 @@ impl Blueprint {
             classes <= MAX_CLASSES,
             format!("{} make {classes} combinations, and a classifier's limit is {MAX_CLASSES}", names::list(&columns)),
         )?;
-        Ok(Self {
-            network: flow.classifier_network(classes, flow.network.width.max(64), 3),
-            codec: codec.clone(),
-            labels,
-        })
+        Ok(Self { network: flow.classifier_network(classes), codec: codec.clone(), labels })
     }
 
     /// The run's classifier and its codec, if it has one.

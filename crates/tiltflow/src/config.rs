@@ -11,6 +11,7 @@ use crate::{Error, Result, error::require};
 
 const MAX_WIDTH: usize = 8192;
 const MAX_DEPTH: usize = 64;
+const MAX_PATCH: usize = 16;
 const MAX_BATCH: usize = 65_536;
 
 /// What to train. Only `data.path` is required.
@@ -81,10 +82,12 @@ impl Default for TrainSettings {
 pub struct ModelSettings {
     /// The kind of network.
     pub kind: ModelKind,
-    /// The width of its residual stream.
+    /// The width of its residual stream. In a U-Net, that of the finest level.
     pub width: Option<usize>,
-    /// Its number of residual blocks.
+    /// Its number of residual blocks. In a U-Net, those of each coarser level, each way.
     pub depth: Option<usize>,
+    /// The side of the square of pixels that a U-Net reads as one point.
+    pub patch: Option<usize>,
 }
 
 /// A kind of network.
@@ -92,9 +95,13 @@ pub struct ModelSettings {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ModelKind {
-    /// A residual MLP.
+    /// A U-Net for images whose sides are 12 pixels or more, and otherwise an MLP.
     #[default]
+    Auto,
+    /// A residual MLP.
     Mlp,
+    /// A U-Net, for images.
+    Unet,
 }
 
 impl Config {
@@ -179,6 +186,7 @@ impl Config {
         )?;
         within("train.batch", train.batch, MAX_BATCH)?;
         within("model.width", model.width, MAX_WIDTH)?;
+        within("model.patch", model.patch, MAX_PATCH)?;
         within("model.depth", model.depth, MAX_DEPTH)
     }
 }

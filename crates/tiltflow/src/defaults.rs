@@ -1,18 +1,99 @@
 //! Sizes and rates chosen from the data and the time allowed.
 
-use tiltflow_data::Dataset;
+use tiltflow_data::{Codec, Dataset};
 use tiltflow_kernels::Engine;
-use tiltflow_trainer::Method;
+use tiltflow_model::{Flow, Unet};
+use tiltflow_trainer::{Method, conditions};
 
-use crate::Config;
+use crate::{Config, Error, ModelKind, ModelSettings, Result, error::require};
 
 const WIDTHS: [usize; 8] = [32, 64, 96, 128, 192, 256, 384, 512];
 /// A network is made smaller if the time would not allow it this many steps.
 const LEAST_STEPS: f64 = 4000.0;
 
-/// Fills every setting that the config leaves open. The machine matters only under a time limit.
-pub(crate) fn resolve(config: &Config, dataset: &Dataset, engine: &Engine) -> Config {
-    let mut config = config.clone();
+/// Smaller images are left to an MLP.
+const LEAST_SIDE: usize = 12;
+/// Widths and depths, by cost. Whole vectors of 16 keep the kernels at full speed.
+const UNETS: [(usize, usize); 7] = [(16, 1), (16, 2), (32, 1), (32, 2), (48, 2), (64, 2), (64, 3)];
+const PATCHES: [usize; 4] = [1, 2, 4, 8];
+const LEAST_EXAMPLES: f64 = 60_000.0;
+const IMAGE_EPOCHS: f32 = 70.0;
+
+/// Fills every setting that the config leaves open, and gives the flow that they describe.
+/// The machine matters only under a time limit.
+pub(crate) fn resolve(config: &Config, dataset: &mut Dataset, engine: &Engine) -> Result<(Config, Flow)> {
+    let (mut config, image) = (config.clone(), dataset.codec.image());
+    if config.model.kind == ModelKind::Auto {
+        let suits_unet =
+            config.model.patch.is_some() || image.is_some_and(|[height, width, _]| height.min(width) >= LEAST_SIDE);
+        config.model.kind = if suits_unet { ModelKind::Unet } else { ModelKind::Mlp };
+    }
+    if config.model.kind == ModelKind::Unet {
+        let [.., channels] = image
+            .ok_or_else(|| Error::Invalid("a U-Net needs images: set data.shape, or model.kind = \"mlp\"".into()))?;
+        dataset.centre_by_channel();
+        for_unet(&mut config, dataset, channels, engine);
+    } else {
+        require(config.model.patch.is_none(), "model.patch is for a U-Net")?;
+        for_mlp(&mut config, dataset, engine);
+    }
+    let flow = flow(&config.model, &dataset.codec).expect("the sizes are filled in");
+    Ok((config, flow))
+}
+
+/// The flow that these settings describe, if none is left open.
+pub(crate) fn flow(model: &ModelSettings, codec: &Codec) -> Option<Flow> {
+    let mut flow = Flow::new(codec.reals(), codec.shares(), conditions(codec), model.width?, model.depth?);
+    if model.kind == ModelKind::Unet {
+        flow.network.unet = Some(Unet { shape: codec.image()?, patch: model.patch?, classifies: false });
+    }
+    Some(flow)
+}
+
+/// The time limit. A U-Net goes on improving for hours, so with no limit of either kind it gets one from the size of the data.
+pub(crate) fn minutes(config: &Config, dataset: &Dataset) -> Option<f64> {
+    let is_open = config.model.kind == ModelKind::Unet && config.train.steps.is_none();
+    let values = (dataset.rows() * dataset.codec.reals()) as f64;
+    config.train.minutes.or(is_open.then(|| (values.sqrt() / 600.0).ceil().min(30.0)))
+}
+
+fn for_unet(config: &mut Config, dataset: &Dataset, channels: usize, engine: &Engine) {
+    // Under a number of steps alone, the sizes are those for ten minutes on two cores.
+    let budget = minutes(config, dataset).map_or(1.2e14, |minutes| minutes * 60.0 * engine.nominal_speed());
+    let asked = config.model.clone();
+    let sized = |patch: usize, (width, depth): (usize, usize)| {
+        let (width, depth) = (asked.width.or(Some(width)), asked.depth.or(Some(depth)));
+        let model = ModelSettings { kind: ModelKind::Unet, width, depth, patch: Some(patch) };
+        let cost = flow(&model, &dataset.codec).expect("every size is set").network.cost();
+        (model, cost)
+    };
+    // The stream must be wide enough to carry a patch's values.
+    let ladder = |patch: usize| {
+        let least = (patch * patch * channels).min(64);
+        UNETS.into_iter().filter(move |(width, _)| *width >= least).map(move |sizes| sized(patch, sizes))
+    };
+    let smallest = |patch: usize| ladder(patch).next().expect("the widest is wide enough");
+    // Single pixels teach the most for the work, if enough examples can be seen.
+    let affords = |patch: &usize| 3.0 * smallest(*patch).1 * LEAST_EXAMPLES <= budget;
+    let cheapest = || PATCHES.into_iter().min_by(|a, b| smallest(*a).1.total_cmp(&smallest(*b).1)).expect("a patch");
+    let patch = asked.patch.or(PATCHES.into_iter().find(affords)).unwrap_or_else(cheapest);
+    // More work goes half to a larger network and half to more examples.
+    let (model, cost) =
+        ladder(patch).rfind(|(_, cost)| *cost <= 4.0 * budget.sqrt()).unwrap_or_else(|| smallest(patch));
+
+    let (train, examples) = (&mut config.train, budget / (3.0 * cost));
+    let batch = *train.batch.get_or_insert((examples.sqrt() as usize / 24).next_power_of_two().clamp(16, 256));
+    let rate = *train.rate.get_or_insert(0.004 * (16.0 / model.width.unwrap_or(16) as f32).sqrt().min(1.0));
+    train.weight_decay.get_or_insert(decay(batch, dataset.rows(), IMAGE_EPOCHS, rate).max(0.02));
+    config.model = model;
+}
+
+/// The weight decay that forgets a row after this many passes over the data (Wang and Aitchison 2024).
+fn decay(batch: usize, rows: usize, epochs: f32, rate: f32) -> f32 {
+    (batch as f32 / (rows as f32 * epochs)).min(0.01) / rate
+}
+
+fn for_mlp(config: &mut Config, dataset: &Dataset, engine: &Engine) {
     let (train, model, rows) = (&mut config.train, &mut config.model, dataset.rows());
     let (reals, levels) = (dataset.codec.reals(), dataset.codec.shares().iter().map(Vec::len).sum::<usize>());
     let dim = reals + levels;
@@ -38,12 +119,13 @@ pub(crate) fn resolve(config: &Config, dataset: &Dataset, engine: &Engine) -> Co
         Method::Adamw => 0.01 * (32.0 / width as f32).sqrt().min(1.0),
     };
     let rate = *train.rate.get_or_insert(if levels > 0 { 0.6 * rate } else { rate });
-    // Weight decay forgets a row after this many passes over the data (Wang and Aitchison 2024).
     // Rows of few columns are hard to tell apart and so to memorise, and forgetting them fast only weakens their ties.
     let columns = (dataset.codec.generated.len() + dataset.codec.given_width()) as f32;
     let for_one_column = if levels > 0 { 3600.0 } else { 6500.0 };
-    let epochs =
-        if dataset.codec.shape.is_some() { 70.0 } else { (for_one_column / (columns * columns)).clamp(24.0, 300.0) };
-    train.weight_decay.get_or_insert((batch as f32 / (rows as f32 * epochs)).min(0.01) / rate);
-    config
+    let epochs = if dataset.codec.shape.is_some() {
+        IMAGE_EPOCHS
+    } else {
+        (for_one_column / (columns * columns)).clamp(24.0, 300.0)
+    };
+    train.weight_decay.get_or_insert(decay(batch, rows, epochs, rate));
 }

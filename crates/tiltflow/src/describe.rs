@@ -8,7 +8,6 @@ use tiltflow_sampler::Solver;
 
 use crate::{
     Error, Model, Observer, Result, Summary,
-    model::Origin,
     run_folder::{SUMMARY, read_json},
 };
 
@@ -36,7 +35,7 @@ pub struct ColumnInfo {
 /// What a model holds and can do.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Info {
-    /// `mlp` or `mixture`.
+    /// `mlp`, `unet` or `mixture`.
     pub kind: &'static str,
     /// Its number of weights.
     pub parameters: usize,
@@ -103,7 +102,7 @@ impl Model<'_> {
     pub fn info(&self) -> Info {
         let codec = &self.codec;
         Info {
-            kind: if matches!(self.origin, Origin::Run) { "mlp" } else { "mixture" },
+            kind: self.kind,
             parameters: self.parameters,
             columns: codec.generated.iter().map(|&column| ColumnInfo::of_heading(&codec.headings[column])).collect(),
             shape: codec.shape.clone(),
@@ -173,7 +172,9 @@ pub fn init(source: &Source, observer: &dyn Observer) -> Result<String> {
     let source = source.absolute()?;
     let table = toml::Table::try_from(&source).map_err(|cause| Error::in_file(&source.path, cause))?;
     let is_set = |value: &toml::Value| {
-        !value.as_array().is_some_and(Vec::is_empty) && !value.as_table().is_some_and(toml::Table::is_empty)
+        value.as_bool() != Some(false)
+            && !value.as_array().is_some_and(Vec::is_empty)
+            && !value.as_table().is_some_and(toml::Table::is_empty)
     };
     let line = |key: &str, example: String, comment: &str| match table.get(key).filter(|value| is_set(value)) {
         Some(_) => String::new(),
@@ -185,8 +186,26 @@ pub fn init(source: &Source, observer: &dyn Observer) -> Result<String> {
         table.iter().filter(|(_, value)| is_set(value)).map(|(key, value)| format!("{key} = {value}\n")).collect();
     let hints = match &codec.shape {
         Some(shape) => {
-            format!("# {} images of shape {shape:?}.\n", dataset.rows())
-                + &line("labels", "\"labels.npy\"".into(), "a condition for each image")
+            let labels = if source.path.is_dir() {
+                ("labels.csv", "file names and conditions, in place of subfolders")
+            } else {
+                ("labels.npy", "a condition for each image")
+            };
+            [
+                line("labels", format!("{:?}", labels.0), labels.1),
+                line("resize", format!("{:?}", &shape[..2]), "the height and width to scale and crop to"),
+                line("flip", "true".into(), "also learn mirror images"),
+                format!("#\n# {} images of shape {shape:?}.\n", dataset.rows()),
+                listing(
+                    &codec
+                        .conditions
+                        .iter()
+                        .map(|condition| ColumnInfo::of_condition(condition, &codec.headings))
+                        .collect::<Vec<_>>(),
+                    "# Given ",
+                ),
+            ]
+            .concat()
         }
         None => [
             line("given", format!("[{}]", quoted(example)), "conditions; every other column is generated"),

@@ -20,7 +20,7 @@ const MAX_DRAWS: usize = 10_000;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Scoring {
-    /// A table or `.npy` file. It needs every generated column. A condition that it lacks is left out.
+    /// A table, an array or a folder of images. It needs every generated column. A condition that it lacks is left out.
     pub input: std::path::PathBuf,
     /// Conditions for every row, as (name, value).
     pub given: Vec<(String, String)>,
@@ -73,7 +73,7 @@ impl Model<'_> {
             let estimates: Vec<f64> = found.iter().zip(offsets).map(|(found, offset)| found + offset).collect();
             Ok(estimates.chunks_exact(draws).map(average).collect::<Vec<_>>())
         };
-        let chunk = (self.engine.chunk_rows() / (draws * divergence.probes(field.dim()))).max(1);
+        let chunk = (self.engine.chunk_rows(field.tokens()) / (draws * divergence.probes(field.dim()))).max(1);
         self.collect_chunks((observed.rows, chunk), observer, score)
     }
 

@@ -127,6 +127,6 @@ impl File {
                 / offsets.len() as f64
         };
         let scale = mean_of(&|part| part.std * part.std + between(part)).sqrt();
-        Affine { offsets, scale, range: None, integer: false }
+        Affine { offsets, scale, range: None, integer: false, bits: None }
     }
 }

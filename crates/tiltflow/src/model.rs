@@ -36,6 +36,7 @@ pub struct Model<'a> {
     pub(crate) source: Source,
     /// Whether the field has learned to do without its conditions.
     pub(crate) has_nulls: bool,
+    pub(crate) kind: &'static str,
     pub(crate) parameters: usize,
 }
 
@@ -64,6 +65,7 @@ impl<'a> Model<'a> {
             codec,
             source: Source::default(),
             has_nulls: true,
+            kind: "mixture",
             parameters,
         })
     }
@@ -76,7 +78,7 @@ impl<'a> Model<'a> {
                 format!("the run has no {WEIGHTS} yet: finish it with `tiltflow train --resume`"),
             ));
         }
-        let weights = load_weights(&folder.join(WEIGHTS), &manifest.flow.network.parameters(), engine.device())?;
+        let weights = load_weights(&folder.join(WEIGHTS), &manifest.flow.saved_parameters(), engine.device())?;
         let mut model = Self::of_flow(folder, &manifest, weights, engine);
         if let Some((classifier, codec)) = Blueprint::load(folder, &manifest.flow, engine)? {
             (model.classifier, model.codec) = (Some(Box::new(classifier) as _), codec);
@@ -95,11 +97,12 @@ impl<'a> Model<'a> {
             engine,
             path: folder.into(),
             origin: Origin::Run,
-            field: Box::new(flow.with(weights)),
+            field: Box::new(flow.with_saved(weights)),
             classifier: None,
             codec: codec.clone(),
             source: config.data.clone(),
             has_nulls: config.train.dropout > 0.0 || codec.conditions.is_empty(),
+            kind: if flow.network.unet.is_some() { "unet" } else { "mlp" },
             parameters: flow.network.parameter_count(),
         }
     }

@@ -11,7 +11,7 @@ use tiltflow_data::{AtomicFile, CsvWriter, Heading, NpyWriter, PARTIAL_PREFIX, P
 use crate::{
     Error, Result,
     error::require,
-    plot::{self, Images, Series},
+    plot::{self, Images, Labels, Series},
     run_folder::belongs_to_run,
     sample::Job,
 };
@@ -106,16 +106,34 @@ impl TableOut {
     }
 }
 
-/// A row for each row of conditions if there are several, or else a square.
+/// A row for each row of conditions if that makes a fair shape, or else a square.
 fn sheet(job: &Job) -> Result<plot::Picture> {
     let codec = &job.model.codec;
     let images = Images::new(codec)?;
     images.check_sheet(job.total())?;
     let pixels = job.collect(&codec.generated)?;
-    let has_rows = job.steering.query.rows > 1 && job.request.n > 1 && job.request.n <= 64;
-    let labels: Vec<String> =
-        (0..job.steering.query.rows).filter(|_| has_rows).map(|row| job.steering.query.describe(codec, row)).collect();
-    Ok(images.sheet(&pixels, &labels))
+    let (query, n) = (&job.steering.query, job.request.n);
+    let labels: Vec<String> = (0..query.rows).map(|row| query.describe(codec, row)).collect();
+    Ok(match (query.rows, n) {
+        (1, _) => {
+            let parts = job.request.compose.iter().chain(labels.iter().filter(|_| query.gives_any()));
+            images.sheet(&pixels, Labels::Title(&parts.cloned().collect::<Vec<_>>().join(", ")))
+        }
+        (_, 2..=64) => images.sheet(&pixels, Labels::Rows(&labels)),
+        _ => {
+            // A lone condition's name would leave no room for its value.
+            let value = |label: &String| {
+                label
+                    .split_once('=')
+                    .filter(|(_, value)| !value.contains('='))
+                    .map_or(label.clone(), |(_, value)| value.trim().into())
+            };
+            images.sheet(
+                &pixels,
+                Labels::Each(&labels.iter().flat_map(|label| vec![value(label); n]).collect::<Vec<_>>()),
+            )
+        }
+    })
 }
 
 /// One colour for each row of conditions, if there are few.

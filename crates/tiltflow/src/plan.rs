@@ -4,8 +4,6 @@ use std::path::Path;
 
 use tiltflow_data::Dataset;
 use tiltflow_kernels::Engine;
-use tiltflow_model::Flow;
-use tiltflow_trainer::conditions;
 
 use crate::{
     Config, Error, Result,
@@ -29,16 +27,19 @@ pub(crate) struct Plan {
 impl Plan {
     pub fn new(config: &Config, engine: &Engine) -> Result<Self> {
         let mut config = absolute(config)?;
-        let (labels, dataset) = (Labels::take(&mut config, None), Dataset::load(&config.data)?);
-        let (config, codec) = (defaults::resolve(&config, &dataset, engine), dataset.codec.clone());
-        let [width, depth] = [config.model.width, config.model.depth].map(|size| size.expect("resolved"));
-        let flow = Flow::new(codec.reals(), codec.shares(), conditions(&codec), width, depth);
+        let (labels, mut dataset) = (Labels::take(&mut config, None), Dataset::load(&config.data)?);
+        let (config, flow) = defaults::resolve(&config, &mut dataset, engine)?;
         let count = flow.network.parameter_count();
         require(
             count <= MAX_PARAMETERS,
             format!("the network would have {count} parameters, and the limit is {MAX_PARAMETERS}: lower model.width"),
         )?;
-        Self::with_classifier(Manifest::new(config, dataset.fingerprint, flow, codec), dataset, labels, false)
+        Self::with_classifier(
+            Manifest::new(config, dataset.fingerprint, flow, dataset.codec.clone()),
+            dataset,
+            labels,
+            false,
+        )
     }
 
     /// A resumed run may have another length and gain a classifier, and its files may have moved. All else must be as it was.
@@ -53,7 +54,7 @@ impl Plan {
         for (section, keys) in asked.as_object().into_iter().flatten() {
             for (key, value) in keys.as_object().into_iter().flatten() {
                 let was = &saved[section][key];
-                if value != was && (section == "data" || !value.is_null()) {
+                if value != was && (section == "data" || !(value.is_null() || value == "auto")) {
                     return Err(Error::in_file(
                         folder,
                         format!("cannot resume with {section}.{key} = {value}: the run began with {was}"),

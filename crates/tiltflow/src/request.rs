@@ -61,7 +61,7 @@ pub struct Request {
     pub projected: bool,
     /// The solver.
     pub solver: Solver,
-    /// Its steps, if not [`Solver::default_steps`].
+    /// Its steps, if not [`Solver::default_steps`], or half that for a U-Net.
     pub steps: Option<usize>,
     /// The error that the adaptive solver allows a step.
     pub tolerance: f32,

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tiltflow_data::{Codec, PARTIAL_PREFIX, read_text, write_atomically};
 use tiltflow_model::Flow;
 
-use crate::{Config, Error, Result};
+use crate::{Config, Error, Result, defaults};
 
-const FORMAT: u64 = 1;
+/// Format 2 added keys, whose defaults are what format 1 meant.
+const FORMAT: u64 = 2;
 
 pub(crate) const MANIFEST: &str = "run.json";
 pub(crate) const WEIGHTS: &str = "weights.safetensors";
@@ -88,18 +89,16 @@ impl Manifest {
         }
         let manifest: Self = read_json(&path)?;
         manifest.config.check().map_err(|cause| damaged(&path, cause))?;
-        let (codec, flow) = (&manifest.codec, &manifest.flow);
-        let fits = codec.is_sound()
-            && codec.reals() == flow.reals
-            && codec.shares() == flow.shares
-            && tiltflow_trainer::conditions(codec) == flow.network.conditions;
-        let sized = manifest.config.model.width == Some(flow.network.width)
-            && manifest.config.model.depth == Some(flow.network.depth);
-        if fits && sized { Ok(manifest) } else { Err(damaged(&path, "its parts do not agree")) }
+        let Self { config, flow, codec, .. } = &manifest;
+        if codec.is_sound() && defaults::flow(&config.model, codec).as_ref() == Some(flow) {
+            Ok(manifest)
+        } else {
+            Err(damaged(&path, "its parts do not agree"))
+        }
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        write_json(&folder.join(MANIFEST), self)
+        write_json(&folder.join(MANIFEST), &Self { format: FORMAT, ..self.clone() })
     }
 }
 

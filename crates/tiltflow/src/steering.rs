@@ -63,7 +63,7 @@ impl<'a> Steering<'a> {
                 query.notes.append(&mut one.notes);
             }
         }
-        let is_asked = expression.is_some() || (0..codec.conditions.len()).any(|index| query.gives(index));
+        let is_asked = expression.is_some() || query.gives_any();
         require(
             is_asked || !extras.is_empty() || request.guidance <= 1.0,
             "--guidance has no effect unless a condition is given",

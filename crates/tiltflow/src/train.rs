@@ -2,19 +2,20 @@
 
 use std::{path::Path, time::Instant};
 
+use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
-use tiltflow_data::{Dataset, write_atomically};
+use tiltflow_data::Dataset;
 use tiltflow_kernels::{Engine, Purpose, Stream};
-use tiltflow_trainer::{
-    Classification, FlowMatching, Monitor, Outcome, Progress, Record, Rows, Settings, Training, save_weights,
-};
+use tiltflow_trainer::{Classification, FlowMatching, Outcome, Record, Rows, Settings, Training, save_weights};
 
 use crate::{
-    Calibration, Config, Error, Existing, Model, Observer, Result, Solver, Status, calibration,
+    Calibration, Config, Error, Existing, Model, Observer, Result, Solver, calibration,
     classifier::{self, Blueprint},
+    defaults,
     error::require,
     plan::Plan,
     plot, preview,
+    reporter::{Preview, Reporter},
     run_folder::{self as files, Lock, Manifest, check_destination, read_json, write_json},
     shares,
 };
@@ -63,8 +64,21 @@ pub fn train(
         plan.manifest.write(folder)?;
     }
 
-    let run =
-        Run { folder, lock, engine, observer, manifest: &plan.manifest, has_classifier: plan.classifier.is_some() };
+    let minutes = defaults::minutes(&plan.manifest.config, &plan.dataset);
+    if let Some(minutes) = minutes.filter(|_| config.train.minutes.is_none()) {
+        observer.note(&format!(
+            "training for at most {minutes} min: train.minutes sets another limit, and longer is better"
+        ));
+    }
+    let run = Run {
+        folder,
+        minutes,
+        lock,
+        engine,
+        observer,
+        manifest: &plan.manifest,
+        has_classifier: plan.classifier.is_some(),
+    };
     let mut summary = run.flow(&plan.dataset, plan.has_same_length, started)?;
     plan.manifest.write(folder)?;
     if let Some((blueprint, dataset)) = &plan.classifier {
@@ -76,6 +90,7 @@ pub fn train(
 
 struct Run<'a> {
     folder: &'a Path,
+    minutes: Option<f64>,
     lock: Lock,
     engine: &'a Engine,
     observer: &'a dyn Observer,
@@ -121,21 +136,24 @@ impl Run<'_> {
         }
         self.lock.remove(files::SUMMARY)?;
         self.manifest.write(self.folder)?;
-        let best = self.complete(&mut training, settings, started, files::LOSS_LOG)?;
+        let model = |weights: &[Tensor<2>]| Model::of_flow(self.folder, self.manifest, weights.into(), self.engine);
+        let preview = |weights: &[Tensor<2>]| preview::draw(&model(weights), rows)?.save(&path(files::PREVIEW));
+        let on_the_way = dataset.codec.shape.is_some().then_some(&preview as Preview);
+        let best = self.complete(&mut training, settings, started, files::LOSS_LOG, on_the_way)?;
 
-        let (progress, mut weights) = (training.progress(), training.best().to_vec());
+        let (progress, mut weights) = (training.progress(), training.best());
         if config.train.steps.is_none() && progress.step < FEW_STEPS {
             self.observer.note(&format!(
                 "warning: the time allowed only {} steps, so the model has learned little: raise train.minutes",
                 progress.step
             ));
         }
-        let mut model = Model::of_flow(self.folder, self.manifest, weights.clone(), self.engine);
+        let mut model = model(&weights);
         let examples = progress.step * config.train.batch.unwrap_or(1) as u64;
         shares::correct(&mut model, flow, &mut weights, (dataset, examples), self.observer)?;
-        save_weights(&path(files::WEIGHTS), &flow.network.parameters(), &weights)?;
+        save_weights(&path(files::WEIGHTS), &flow.saved_parameters(), &weights)?;
         plot::losses(&progress.log).save(&path(files::LOSS_PLOT))?;
-        preview::draw(&model, rows)?.save(&path(files::PREVIEW))?;
+        preview(&weights)?;
         let summary = Summary {
             steps: progress.step,
             seconds: progress.seconds,
@@ -173,15 +191,22 @@ impl Run<'_> {
             &path(files::CLASSIFIER_WEIGHTS),
         )?;
         self.observer.note(&format!("training a classifier of {} classes", blueprint.network.outputs));
-        Ok(self.complete(&mut training, settings, started, files::CLASSIFIER_LOG)?.validation)
+        Ok(self.complete(&mut training, settings, started, files::CLASSIFIER_LOG, None)?.validation)
     }
 
     /// Trains to the end, and returns the record whose weights are kept.
-    fn complete(&self, training: &mut Training, settings: Settings, started: Instant, log: &str) -> Result<Record> {
+    fn complete(
+        &self,
+        training: &mut Training,
+        settings: Settings,
+        started: Instant,
+        log: &str,
+        preview: Option<Preview>,
+    ) -> Result<Record> {
         if training.progress().step > 0 {
             self.observer.note(&format!("resuming from step {}", training.progress().step));
         }
-        if training.run(started, &mut Reporter { observer: self.observer, settings, log: &self.folder.join(log) })?
+        if training.run(started, &mut Reporter::new(self.observer, settings, &self.folder.join(log), preview))?
             == Outcome::Interrupted
         {
             self.observer.note(&format!("saved at step {}: carry on with --resume", training.progress().step));
@@ -200,7 +225,7 @@ impl Run<'_> {
             rate: train.rate.unwrap_or_default(),
             decay: train.weight_decay.unwrap_or_default(),
             steps,
-            seconds: train
+            seconds: self
                 .minutes
                 .map(|minutes| minutes * 60.0 * share)
                 .map(|seconds| (seconds * 0.99 - closing).max(seconds / 2.0)),
@@ -216,9 +241,9 @@ struct Closing {
 
 impl Closing {
     fn plan(Manifest { config, flow, codec, .. }: &Manifest, engine: &Engine) -> Self {
-        // A narrow network runs far below the nominal speed, as if it had this many more weights.
-        let weights = flow.network.parameter_count() + 10_000 * flow.network.depth;
-        let per_sample = (2 * weights * Solver::default().default_steps()) as f64 / (engine.nominal_speed() / 2.0);
+        // A narrow network runs far below the nominal speed, as if it had this much more to do.
+        let cost = flow.network.cost() + 20_000.0 * flow.network.depth as f64;
+        let per_sample = cost * Solver::default().default_steps() as f64 / (engine.nominal_speed() / 2.0);
         let allowed = config.train.minutes.map_or(2.0, |minutes| (minutes * 60.0 * 0.03).min(2.0));
         let is_checked = !codec.conditions.is_empty() && codec.shape.is_none();
         let calibration_rows =
@@ -230,31 +255,9 @@ impl Closing {
             .map_or(0.0, |minutes| minutes * 60.0 * shares::EFFORT);
         Self {
             calibration_rows,
-            seconds: 0.15 + correcting + per_sample * (preview::SAMPLES + calibration_rows * calibration::DRAWS) as f64,
+            seconds: 0.15
+                + correcting
+                + per_sample * (preview::samples(codec) + calibration_rows * calibration::DRAWS) as f64,
         }
-    }
-}
-
-struct Reporter<'a> {
-    observer: &'a dyn Observer,
-    settings: Settings,
-    log: &'a Path,
-}
-
-impl Monitor for Reporter<'_> {
-    fn report(&mut self, progress: &Progress, loss: f32) {
-        self.observer.status(Status { done: self.settings.done(progress), count: progress.step, loss: Some(loss) });
-    }
-
-    fn saved(&mut self, progress: &Progress) -> tiltflow_data::Result<()> {
-        let lines = progress
-            .log
-            .iter()
-            .map(|record| format!("{},{:.2},{},{}\n", record.step, record.seconds, record.train, record.validation));
-        write_atomically(self.log, format!("step,seconds,train,validation\n{}", lines.collect::<String>()).as_bytes())
-    }
-
-    fn should_stop(&mut self) -> bool {
-        self.observer.should_stop()
     }
 }

@@ -8,7 +8,7 @@ use tiltflow::{Config, DeviceChoice, Engine, Existing, Model, Request, Silent};
 use tiltflow_kernels::{Purpose, Rates, Stream, download, read_backs, upload};
 use tiltflow_model::{
     Component, Conditions, EXCLUDED, Examples, Field, Flow, Given, Mixture, NULL, Parameter, Slot, TrainedClassifier,
-    initial_weights,
+    Unet, initial_weights,
 };
 use tiltflow_sampler::{Aim, Divergence, Models, Sampler, Solver, Term, log_density};
 use tiltflow_trainer::{Batch, Method, Objective, Optimiser};
@@ -112,6 +112,39 @@ fn velocities_and_input_gradients_agree() {
     });
 }
 
+/// Odd sides take padding and cropping at every level.
+#[test]
+fn the_unet_and_its_classifier_agree_on_outputs_and_all_gradients() {
+    assert_devices_agree(|engine| {
+        let (shape, images) = ([17, 19, 3], 3);
+        let mut flow = Flow::new(17 * 19 * 3, Vec::new(), Small::new().0.network.conditions, 8, 1);
+        flow.network.unet = Some(Unet { shape, patch: 2, classifies: false });
+        let normal = |seed, width| {
+            upload(Stream::new(seed, Purpose::Sample).normals(images * width).collect(), images, engine.device())
+        };
+        let results = [flow.classifier_network(4), flow.network].map(|network| {
+            let mut inputs = initial_weights(&unzeroed(network.parameters()), 0, engine.device());
+            inputs.push(normal(1, network.inputs));
+            let inputs: Vec<_> = inputs.into_iter().map(|input| input.autodiff().require_grad()).collect();
+            let (x, weights) = inputs.split_last().unwrap();
+            let given = if network.conditions.0.is_empty() {
+                Given::null(&network.conditions, 1)
+            } else {
+                given().iter().take(images).collect()
+            };
+            let y = network.forward(weights, x.clone(), &0.4.into(), &network.embed(weights, &given), None);
+            let gradients = (y.clone() * normal(2, network.outputs)).backward();
+            inputs
+                .iter()
+                .map(|input| input.grad(&gradients).unwrap())
+                .chain([y.inner()])
+                .map(download)
+                .collect::<Vec<_>>()
+        });
+        results.concat()
+    });
+}
+
 #[test]
 fn optimiser_steps_agree_and_read_nothing_back() {
     for method in [Method::Muon, Method::Adamw] {
@@ -147,7 +180,7 @@ fn solvers_agree() {
 fn classifier_guidance_and_likelihoods_agree() {
     assert_devices_agree(|engine| {
         let (small, field) = (Small::new(), Small::new().0.with(Small::new().weights(engine)));
-        let network = small.0.classifier_network(3, 16, 1);
+        let network = small.0.classifier_network(3);
         let weights = initial_weights(&unzeroed(network.parameters()), 0, engine.device());
         let models = Models {
             field: &field,

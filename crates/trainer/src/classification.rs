@@ -4,12 +4,12 @@ use std::{collections::HashMap, ops::Range};
 
 use burn::tensor::Tensor;
 use tiltflow_data::Codec;
-use tiltflow_model::{Flow, Mlp, Parameter, TrainedClassifier};
+use tiltflow_model::{Flow, Network, Parameter, TrainedClassifier};
 
 use crate::{Batch, Objective, Rows};
 
 /// The classifier with these weights. Its classes are the codec's combinations.
-pub fn classifier(flow: &Flow, network: &Mlp, codec: &Codec, weights: Vec<Tensor<2>>) -> TrainedClassifier {
+pub fn classifier(flow: &Flow, network: &Network, codec: &Codec, weights: Vec<Tensor<2>>) -> TrainedClassifier {
     TrainedClassifier::new(
         flow,
         network,
@@ -21,7 +21,7 @@ pub fn classifier(flow: &Flow, network: &Mlp, codec: &Codec, weights: Vec<Tensor
 /// Learns p(class | x, t) by cross-entropy.
 pub struct Classification<'a> {
     flow: &'a Flow,
-    network: &'a Mlp,
+    network: &'a Network,
     rows: Rows<'a>,
     clean: bool,
     classes: HashMap<&'a [u32], usize>,
@@ -29,7 +29,7 @@ pub struct Classification<'a> {
 
 impl<'a> Classification<'a> {
     /// With `clean`, it learns only at t = 1. Otherwise it learns at every time.
-    pub fn new(flow: &'a Flow, network: &'a Mlp, rows: Rows<'a>, clean: bool) -> Self {
+    pub fn new(flow: &'a Flow, network: &'a Network, rows: Rows<'a>, clean: bool) -> Self {
         let classes = rows.dataset.codec.combinations.iter().map(|class| &class.levels[..]).zip(0..).collect();
         Self { flow, network, rows, clean, classes }
     }
@@ -40,8 +40,13 @@ impl Objective for Classification<'_> {
         self.network.parameters()
     }
 
+    fn tokens(&self) -> usize {
+        self.network.tokens()
+    }
+
     fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2> {
-        let (codec, mut examples) = (&self.rows.dataset.codec, self.rows.examples(batch, part, |_, _| {}));
+        let (codec, mut examples) =
+            (&self.rows.dataset.codec, self.rows.examples(self.network, batch, part, |_, _| {}));
         if self.clean {
             examples.times.fill(1.0);
         }

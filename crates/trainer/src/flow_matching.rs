@@ -6,7 +6,10 @@ use burn::tensor::Tensor;
 use rand::RngExt;
 use tiltflow_data::{Codec, Coding, Dataset, Split};
 use tiltflow_kernels::Stream;
-use tiltflow_model::{Conditions, Examples, Flow, NULL, Parameter, Slot, path::training_time};
+use tiltflow_model::{
+    Conditions, Examples, Flow, NULL, Network, Parameter, Slot,
+    path::{image_time, training_time},
+};
 
 use crate::{Batch, Objective};
 
@@ -29,9 +32,10 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// One part of a batch. `edit` may change each example's conditions.
+    /// One part of a batch for `network`. `edit` may change each example's conditions.
     pub(crate) fn examples(
         &self,
+        network: &Network,
         batch: &Batch,
         part: Range<usize>,
         edit: impl Fn(&mut [f32], &mut Stream),
@@ -46,8 +50,13 @@ impl Rows<'_> {
                 train[stream.random_range(0..train.len())]
             };
             // One time from each slice of equal probability lowers the gradient's variance.
-            examples.times.push(training_time((k as f32 + stream.uniform()) / batch.size as f32));
-            self.dataset.encoded.draw(row, &mut stream, &mut examples.x1);
+            let draw = (k as f32 + stream.uniform()) / batch.size as f32;
+            examples.times.push(
+                network
+                    .unet
+                    .map_or_else(|| training_time(draw), |unet| image_time(draw, unet.shape[0] * unet.shape[1])),
+            );
+            self.dataset.draw_example(row, &mut stream, &mut examples.x1);
             self.dataset.given(row).clone_into(&mut given);
             edit(&mut given, &mut stream);
             examples.given.push(&given);
@@ -88,9 +97,17 @@ impl Objective for FlowMatching<'_> {
         self.flow.network.parameters()
     }
 
+    fn tokens(&self) -> usize {
+        self.flow.network.tokens()
+    }
+
+    fn keeps_early(&self) -> bool {
+        self.flow.extrapolates()
+    }
+
     fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2> {
-        self.flow
-            .with(weights)
-            .loss(self.rows.examples(batch, part, |given, stream| self.drop_conditions(given, stream)))
+        self.flow.with(weights).loss(
+            self.rows.examples(&self.flow.network, batch, part, |given, stream| self.drop_conditions(given, stream)),
+        )
     }
 }

@@ -22,6 +22,16 @@ pub trait Objective: Sync {
     /// The weights that it takes.
     fn parameters(&self) -> Vec<Parameter>;
 
+    /// See [`Network::tokens`](tiltflow_model::Network::tokens).
+    fn tokens(&self) -> usize {
+        1
+    }
+
+    /// Whether the best weights are followed by a copy from early in the run.
+    fn keeps_early(&self) -> bool {
+        false
+    }
+
     /// The loss summed over one part of a batch, `[1, 1]`.
     fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2>;
 }

@@ -40,7 +40,7 @@ impl Optimiser {
     /// Takes one step, and returns the batch's summed loss, `[1, 1]`.
     pub fn step(&mut self, engine: &Engine, objective: &dyn Objective, batch: &Batch, rates: Rates) -> Tensor<2> {
         // Each lane tracks its own view of the weights, so lanes share no graph.
-        let mut lanes = engine.map(engine.split(batch.size), |part| {
+        let mut lanes = engine.map(engine.split(batch.size, objective.tokens()), |part| {
             let weights: Vec<_> =
                 self.slots.iter().map(|slots| slots.weight.clone().autodiff().require_grad()).collect();
             let loss = objective.loss(weights.clone(), batch, part);

@@ -15,6 +15,8 @@ const STEADY_STEPS: u64 = 1000;
 /// The model is memorising when the validation loss stays this share above its best.
 const WORSENED: f32 = 0.01;
 const TIE: f32 = 0.0015;
+/// Early weights have had at most one in this many of the steps of the best.
+const EARLY: u64 = 6;
 const LEAST_STEPS: u64 = 400;
 
 /// Everything that decides a run besides its objective.
@@ -60,6 +62,9 @@ pub struct Progress {
     pub log: Vec<Record>,
     /// The step at which the validation loss stopped improving. The rate then falls to zero over a quarter as many more.
     pub stalled_at: Option<u64>,
+    /// The steps whose weights are held, because they may yet serve as the early ones.
+    #[serde(default)]
+    pub snapshots: Vec<u64>,
 }
 
 impl Progress {
@@ -68,6 +73,12 @@ impl Progress {
     pub fn best(&self) -> Option<Record> {
         let lowest = self.lowest_by(self.step)?.validation;
         self.log.iter().rfind(|record| record.validation <= lowest + TIE * lowest.abs()).copied()
+    }
+
+    /// The position among the snapshots of the latest that is early enough.
+    pub(crate) fn early(&self) -> Option<usize> {
+        let best = self.best()?.step;
+        self.snapshots.iter().rposition(|step| EARLY * step <= best)
     }
 
     fn lowest_by(&self, step: u64) -> Option<Record> {

@@ -7,7 +7,7 @@ use std::{
 
 use burn::tensor::Tensor;
 use tiltflow_kernels::{Engine, Purpose, Slots, Stream, download, upload};
-use tiltflow_model::initial_weights;
+use tiltflow_model::{initial_weights, with_early};
 
 use crate::{
     Batch, Error, Objective, Optimiser, Progress, Record, Settings,
@@ -15,7 +15,8 @@ use crate::{
     save_weights,
 };
 
-const VALIDATION_DRAWS: usize = 8192;
+/// For rows, and for images, each of which costs and tells far more.
+const VALIDATION_DRAWS: (usize, usize) = (8192, 256);
 /// Between steps the loss is read this often, which also keeps a GPU's queue short.
 const POLL: (Duration, u64) = (Duration::from_millis(200), 100);
 /// Checkpoints are this far apart, or further if writing them would take over 2% of the time.
@@ -25,6 +26,9 @@ const SAVE: (Duration, u32) = (Duration::from_secs(2), 50);
 pub trait Monitor: Send {
     /// Called a few times a second, with the recent training loss.
     fn report(&mut self, _progress: &Progress, _loss: f32) {}
+
+    /// Called after each validation on the way, with the weights of [`Training::best`].
+    fn validated(&mut self, _progress: &Progress, _weights: &[Tensor<2>]) {}
 
     /// Called after each checkpoint.
     fn saved(&mut self, _progress: &Progress) -> tiltflow_data::Result<()> {
@@ -53,6 +57,7 @@ pub struct Training<'a> {
     weights: PathBuf,
     optimiser: Optimiser,
     best: Vec<Tensor<2>>,
+    snapshots: Vec<Vec<Tensor<2>>>,
     /// The training loss summed since the last record, on the device.
     loss: Tensor<2>,
     progress: Progress,
@@ -71,11 +76,11 @@ impl<'a> Training<'a> {
         let (parameters, device) = (objective.parameters(), engine.device());
         let mut best = initial_weights(&parameters, settings.seed, device);
         let mut optimiser = Optimiser::new(parameters.clone(), best.clone(), settings.method);
-        let (mut progress, mut loss) = (Progress::default(), 0.0);
+        let (mut progress, mut loss, mut snapshots) = (Progress::default(), 0.0, Vec::new());
         if checkpoint.exists() {
             let file = Incoming::open(checkpoint)?;
             (progress, loss) = serde_json::from_str(&file.note()?).map_err(|cause| file.damaged(cause))?;
-            let take = |prefix| file.take(prefix, &parameters, device);
+            let take = |prefix: &str| file.take(prefix, &parameters, device);
             let saved = take("weight.")?
                 .into_iter()
                 .zip(take("average.")?)
@@ -83,6 +88,8 @@ impl<'a> Training<'a> {
             optimiser.slots =
                 saved.map(|((weight, average), (first, second))| Slots { weight, average, first, second }).collect();
             best = take("best.")?;
+            snapshots =
+                progress.snapshots.iter().map(|step| take(&format!("step{step}."))).collect::<Result<_, _>>()?;
         }
         let (loss, saved_step) = (upload(vec![loss], 1, device), progress.step);
         Ok(Self {
@@ -93,6 +100,7 @@ impl<'a> Training<'a> {
             weights: weights.into(),
             optimiser,
             best,
+            snapshots,
             loss,
             progress,
             saved_step,
@@ -104,9 +112,10 @@ impl<'a> Training<'a> {
         &self.progress
     }
 
-    /// The averaged weights with the best validation loss so far.
-    pub fn best(&self) -> &[Tensor<2>] {
-        &self.best
+    /// The averaged weights with the best validation loss so far, then the early ones if the objective keeps them.
+    pub fn best(&self) -> Vec<Tensor<2>> {
+        let early = self.progress.early().map_or(&self.best, |k| &self.snapshots[k]);
+        self.best.iter().chain(early.iter().filter(|_| self.objective.keeps_early())).cloned().collect()
     }
 
     /// Trains to the end of the schedule. The time since `started` counts as spent.
@@ -141,6 +150,7 @@ impl<'a> Training<'a> {
                 let start = Instant::now();
                 self.validate()?;
                 closing_time = start.elapsed();
+                monitor.validated(&self.progress, &self.best());
             }
             if saved.elapsed() >= SAVE.0.max(save_time * SAVE.1) {
                 save_time = self.save(monitor)?;
@@ -175,16 +185,23 @@ impl<'a> Training<'a> {
     fn validate(&mut self) -> Result<(), Error> {
         let batch = Batch {
             stream: Stream::new(self.settings.seed, Purpose::Validation),
-            size: VALIDATION_DRAWS,
+            size: if self.objective.tokens() > 1 { VALIDATION_DRAWS.1 } else { VALIDATION_DRAWS.0 },
             held_out: true,
         };
-        let (average, chunk) = (self.optimiser.average(), self.engine.chunk_rows());
+        let (average, chunk) = (self.optimiser.average(), self.engine.chunk_rows(self.objective.tokens()));
         let parts = (0..batch.size).step_by(chunk).map(|start| start..batch.size.min(start + chunk)).collect();
         let sums = self.engine.map(parts, |part| download(self.objective.loss(average.clone(), &batch, part))[0]);
         let validation = self.finite(sums.iter().sum::<f32>() / batch.size as f32)?;
         let record =
             Record { step: self.progress.step, seconds: self.progress.seconds, train: self.mean_loss()?, validation };
         self.progress.log.push(record);
+        if self.objective.keeps_early() && self.progress.snapshots.last().is_none_or(|last| record.step >= 2 * last) {
+            let stale = ..self.progress.early().unwrap_or(0);
+            self.progress.snapshots.drain(stale);
+            self.snapshots.drain(stale);
+            self.progress.snapshots.push(record.step);
+            self.snapshots.push(average.clone());
+        }
         if self.progress.best() == Some(record) {
             self.best = average;
         }
@@ -204,6 +221,9 @@ impl<'a> Training<'a> {
         file.add("first.", parameters, slots.iter().map(|slots| &slots.first));
         file.add("second.", parameters, slots.iter().map(|slots| &slots.second));
         file.add("best.", parameters, &self.best);
+        for (step, weights) in self.progress.snapshots.iter().zip(&self.snapshots) {
+            file.add(&format!("step{step}."), parameters, weights);
+        }
         let loss = self.finite(download(self.loss.clone())[0])?;
         if !file.is_finite() {
             return Err(self.overflow());
@@ -211,7 +231,8 @@ impl<'a> Training<'a> {
         file.save(&self.checkpoint, Some(serde_json::to_string(&(&self.progress, loss)).expect("plain numbers")))?;
         self.saved_step = self.progress.step;
         if !self.progress.log.is_empty() {
-            save_weights(&self.weights, parameters, &self.best)?;
+            let saved = if self.objective.keeps_early() { &with_early(parameters) } else { parameters };
+            save_weights(&self.weights, saved, &self.best())?;
         }
         monitor.saved(&self.progress)?;
         Ok(start.elapsed())

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::encoded::{Encoded, FURTHEST};
+use crate::{Stack, Values, is_array, values::extremes};
 
 /// x = offset + scale·z, with one scale for all so that distances keep their meaning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Affine {
-    /// Each value's mean.
+    /// Each value's mean, or that of its channel.
     pub offsets: Vec<f64>,
     /// The common spread.
     pub scale: f64,
@@ -15,42 +16,62 @@ pub struct Affine {
     pub range: Option<[f64; 2]>,
     /// Whether values are whole numbers.
     pub integer: bool,
+    /// The bits of a pixel in image files, whose values a PNG then keeps as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bits: Option<u8>,
 }
 
 impl Affine {
-    /// Fits finite values, `width` to a row.
-    pub(super) fn fit(values: &[f64], width: usize) -> Self {
-        let (rows, mut offsets) = (values.len() / width, vec![0.0; width]);
-        for row in values.chunks_exact(width) {
-            offsets.iter_mut().zip(row).for_each(|(offset, value)| *offset += value / rows as f64);
+    /// Fits finite rows. Values `period` apart share an offset.
+    pub(super) fn fit<R: AsRef<[f64]>>(rows: impl Iterator<Item = R> + Clone, period: usize) -> Self {
+        let (mut sums, mut count, mut width, mut range, mut integer) = (vec![0.0; period], 0, 0, extremes([]), true);
+        for row in rows.clone() {
+            let row = row.as_ref();
+            row.chunks_exact(period).for_each(|run| sums.iter_mut().zip(run).for_each(|(sum, value)| *sum += value));
+            let [least, greatest] = extremes(row.iter().copied());
+            (count, width, range) = (count + row.len(), row.len(), [range[0].min(least), range[1].max(greatest)]);
+            integer &= row.iter().all(|&value| value == value as i64 as f64);
         }
-        let squares: f64 =
-            values.iter().zip(offsets.iter().cycle()).map(|(value, offset)| (value - offset).powi(2)).sum();
-        let range = values
-            .iter()
-            .fold([f64::MAX, f64::MIN], |[least, greatest], &value| [least.min(value), greatest.max(value)]);
-        let scale = Some((squares / values.len() as f64).sqrt())
+        let offsets: Vec<f64> = sums.iter().map(|sum| sum / (count / period) as f64).cycle().take(width).collect();
+        let squares =
+            |row: R| row.as_ref().iter().zip(&offsets).map(|(value, offset)| (value - offset).powi(2)).sum::<f64>();
+        let scale = Some((rows.map(squares).sum::<f64>() / count as f64).sqrt())
             .filter(|scale| *scale > 1e-14 * range[0].abs().max(range[1].abs()));
-        Self {
-            offsets,
-            scale: scale.unwrap_or(1.0),
-            range: Some(range),
-            integer: values.iter().all(|value| value.fract() == 0.0),
-        }
+        Self { offsets, scale: scale.unwrap_or(1.0), range: Some(range), integer, bits: None }
     }
 
     /// Values in model units, one row after another.
     pub fn forward<'a>(&'a self, values: &'a [f64]) -> impl Iterator<Item = f32> + 'a {
-        values
-            .iter()
-            .zip(self.offsets.iter().cycle())
-            .map(|(value, offset)| ((value - offset) / self.scale).clamp(-FURTHEST, FURTHEST) as f32)
+        values.iter().zip(self.offsets.iter().cycle()).map(|(&value, &offset)| self.standard(value, offset))
     }
 
-    pub(super) fn encode(&self, values: &[f64]) -> Encoded {
+    /// Fits images. Values `period` apart share an offset.
+    pub(crate) fn of_images(stack: &Stack, period: usize) -> Self {
+        let bits = stack.values.bits().filter(|_| !is_array(&stack.path));
+        Self { bits, ..Self::fit(stack.values.rows(stack.width()), period) }
+    }
+
+    /// The values that black and white stand for in a PNG.
+    pub fn png_range(&self) -> [f64; 2] {
+        match (self.bits, self.range) {
+            (Some(bits), _) => [0.0, 2f64.powi(bits.into()) - 1.0],
+            (_, Some([least, greatest])) if self.integer && least >= 0.0 && (128.0..=255.0).contains(&greatest) => {
+                [0.0, 255.0]
+            }
+            (_, Some(range)) => range,
+            _ => extremes(self.offsets.iter().flat_map(|mean| [mean - 2.0 * self.scale, mean + 2.0 * self.scale])),
+        }
+    }
+
+    pub(super) fn standard(&self, value: f64, offset: f64) -> f32 {
+        ((value - offset) / self.scale).clamp(-FURTHEST, FURTHEST) as f32
+    }
+
+    /// Rows of pixels, which stay as they are until they are drawn.
+    pub fn encode(&self, values: Values) -> Encoded {
         let (width, cell) = (self.offsets.len(), if self.integer { 1.0 / self.scale } else { 0.0 });
         let mut encoded = Encoded::new(values.len() / width, width, Vec::new());
-        (encoded.centres, encoded.widths) = (self.forward(values).collect(), vec![cell as f32; width]);
+        (encoded.pixels, encoded.widths) = (Some((values.into(), self.clone())), vec![cell as f32; width]);
         encoded
     }
 

@@ -84,7 +84,7 @@ impl Coding {
     }
 
     pub(super) fn fit_vector(array: &Array) -> Self {
-        Self::Vector(Affine::fit(&array.values, array.width()))
+        Self::Vector(Affine::fit(array.values.chunks_exact(array.width()), array.width()))
     }
 
     /// How many values it takes in a row of conditions.

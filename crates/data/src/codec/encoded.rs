@@ -1,7 +1,12 @@
 //! Rows in model units, stored compactly.
 
+use std::{borrow::Cow, cmp::Ordering, sync::Arc};
+
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
+
+use super::Affine;
+use crate::Values;
 
 /// In model units no value goes beyond this, so that even a wild one has a finite likelihood.
 pub(super) const FURTHEST: f64 = 1e6;
@@ -14,6 +19,8 @@ pub struct Encoded {
     blocks: Vec<usize>,
     /// The centre of each real value's cell. NaN stands for free noise.
     pub(super) centres: Vec<f32>,
+    /// In place of those, pixels as their file had them, and their scale.
+    pub(crate) pixels: Option<(Arc<Values>, Affine)>,
     /// The cells' widths: one row for all, or one for each.
     pub(super) widths: Vec<f32>,
     pub(super) levels: Vec<u16>,
@@ -21,7 +28,7 @@ pub struct Encoded {
 
 impl Encoded {
     pub(super) fn new(rows: usize, reals: usize, blocks: Vec<usize>) -> Self {
-        Self { rows, reals, blocks, centres: Vec::new(), widths: Vec::new(), levels: Vec::new() }
+        Self { rows, reals, blocks, centres: Vec::new(), pixels: None, widths: Vec::new(), levels: Vec::new() }
     }
 
     /// The number of rows.
@@ -34,8 +41,26 @@ impl Encoded {
         self.blocks.is_empty() && self.widths.iter().sum::<f32>() <= 0.01 * self.widths.len() as f32
     }
 
-    pub(crate) fn centres(&self, row: usize) -> &[f32] {
-        &self.centres[row * self.reals..][..self.reals]
+    fn centres(&self, row: usize, place: impl Fn(usize) -> usize) -> Cow<'_, [f32]> {
+        let span = row * self.reals..(row + 1) * self.reals;
+        let Some((values, affine)) = &self.pixels else { return self.centres[span].into() };
+        let values = values.get(span);
+        affine.offsets.iter().enumerate().map(|(k, &offset)| affine.standard(values[place(k)], offset)).collect()
+    }
+
+    /// An order in which rows that repeat each other are equal.
+    pub(crate) fn compare(&self, a: usize, b: usize) -> Ordering {
+        let Some((values, affine)) = &self.pixels else {
+            let bits =
+                |row: usize| self.centres[row * self.reals..][..self.reals].iter().map(|centre| centre.to_bits());
+            return bits(a).cmp(bits(b)).then(self.levels(a).cmp(self.levels(b)));
+        };
+        let [a, b] = [a, b].map(|row| row * self.reals);
+        values.mismatch(a, b, self.reals).map_or(Ordering::Equal, |k| {
+            let bits =
+                |start: usize| affine.standard(values.get(start + k..start + k + 1)[0], affine.offsets[k]).to_bits();
+            bits(a).cmp(&bits(b))
+        })
     }
 
     /// The level of each block in one row.
@@ -55,7 +80,18 @@ impl Encoded {
     /// Appends one row to `out`: each real value drawn evenly from its cell, then each category one-hot.
     /// Returns the log-density of the free noise that it drew.
     pub fn draw(&self, row: usize, rng: &mut impl Rng, out: &mut Vec<f32>) -> f32 {
-        let centres = self.centres(row);
+        self.draw_from(row, |k| k, rng, out)
+    }
+
+    /// The same, with pixel k taken from `place(k)`.
+    pub(crate) fn draw_from(
+        &self,
+        row: usize,
+        place: impl Fn(usize) -> usize,
+        rng: &mut impl Rng,
+        out: &mut Vec<f32>,
+    ) -> f32 {
+        let centres = self.centres(row, place);
         let widths = &self.widths[if self.widths.len() > self.reals { row * self.reals } else { 0 }..][..self.reals];
         let mut log_density = 0.0;
         out.extend(centres.iter().zip(widths).map(|(&centre, &width)| {

@@ -1,9 +1,9 @@
 //! Fitting a codec to typed columns.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Affine, Codec, Coding, Combination, Condition, Encoded, Generator, headings, mixed::Mixed, scale::Limits};
-use crate::{Array, Column, Heading, Kind, Source, names};
+use crate::{Array, Column, Dataset, Heading, Kind, Source, Stack, names};
 
 /// Two digits in base 256.
 const MAX_LEVELS: usize = 65_536;
@@ -16,8 +16,8 @@ pub(crate) struct Inputs {
     pub is_given: Vec<bool>,
     /// For each column, whether the user chose its kind.
     pub is_declared: Vec<bool>,
-    /// Images from an array. All of `columns` are then conditions.
-    pub pixels: Option<Array>,
+    /// Images from an array or a folder. All of `columns` are then conditions.
+    pub pixels: Option<Stack>,
     pub shape: Option<Vec<usize>>,
     pub vectors: Vec<(String, Array)>,
 }
@@ -39,15 +39,17 @@ impl Inputs {
         let mut headings = headings(&self.columns);
         let generator = match (&self.shape, &self.pixels) {
             (None, _) => Generator::Mixed(Mixed::fit(&self.columns, &limits)),
-            (Some(shape), Some(array)) => {
-                let affine = image_scale(&array.values, array.width(), shape)?;
+            (Some(_), Some(array)) => {
+                let affine = Affine::of_images(array, array.width());
                 generated = (headings.len()..headings.len() + array.width()).collect();
                 let kind = if affine.integer { Kind::Integer } else { Kind::Number };
                 headings.extend((0..array.width()).map(|pixel| Heading::new(format!("x{pixel}"), kind)));
                 Generator::Affine(affine)
             }
             (Some(shape), None) => {
-                Generator::Affine(image_scale(&self.pixel_columns(&generated)?, generated.len(), shape)?)
+                let (values, width) = (self.pixel_columns(&generated)?, generated.len());
+                Codec::check_shape(shape, width)?;
+                Generator::Affine(Affine::fit(values.chunks_exact(width), width))
             }
         };
 
@@ -71,20 +73,25 @@ impl Inputs {
         Ok(codec)
     }
 
-    pub fn encode(&self, codec: &Codec) -> Encoded {
-        match (&codec.generator, &self.pixels) {
-            (Generator::Affine(affine), Some(array)) => affine.encode(&array.values),
+    pub fn encode(self, codec: &Codec) -> Encoded {
+        match (&codec.generator, self.pixels) {
+            (Generator::Affine(affine), Some(array)) => affine.encode(array.values),
             _ => codec.encode(self.rows, |row, column| self.columns[column].values[row]),
         }
     }
 
     /// A digest of the values that is the same in every release: FNV-1a over words, with a rotation to mix their high bits.
     pub fn fingerprint(&self) -> u64 {
-        let arrays = self.pixels.iter().chain(self.vectors.iter().map(|(_, array)| array)).map(|array| &array.values);
-        let values = self.columns.iter().map(|column| &column.values).chain(arrays).flatten();
-        values.fold(0xcbf2_9ce4_8422_2325, |hash: u64, value| {
-            (hash ^ value.to_bits()).wrapping_mul(0x100_0000_01b3).rotate_left(29)
-        })
+        let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
+        let mut add = |values: &[f64]| {
+            hash = values
+                .iter()
+                .fold(hash, |hash, value| (hash ^ value.to_bits()).wrapping_mul(0x100_0000_01b3).rotate_left(29));
+        };
+        self.columns.iter().for_each(|column| add(&column.values));
+        self.pixels.iter().flat_map(|stack| stack.values.rows(stack.width())).for_each(|row| add(&row));
+        self.vectors.iter().for_each(|(_, array)| add(&array.values));
+        hash
     }
 
     fn limits(&self, generated: &[usize], source: &Source) -> Result<Vec<(usize, Limits)>, String> {
@@ -152,8 +159,16 @@ impl Inputs {
     }
 }
 
-fn image_scale(values: &[f64], width: usize, shape: &[usize]) -> Result<Affine, String> {
-    Codec::check_shape(shape, width).map(|()| Affine::fit(values, width))
+impl Dataset {
+    /// Centres each pixel on its channel's mean in place of its own, so that a flat background stays flat for a convolution.
+    pub fn centre_by_channel(&mut self) {
+        if let (Some([.., channels]), Some((values, affine))) = (self.codec.image(), self.encoded.pixels.take()) {
+            let affine = Affine { bits: affine.bits, ..Affine::fit(values.rows(affine.offsets.len()), channels) };
+
+            self.encoded = affine.encode(Arc::unwrap_or_clone(values));
+            self.codec.generator = Generator::Affine(affine);
+        }
+    }
 }
 
 impl Codec {

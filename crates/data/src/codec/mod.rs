@@ -18,7 +18,7 @@ pub use self::{
     condition::{Coding, Condition},
     encoded::Encoded,
 };
-use crate::{Column, Heading};
+use crate::{Column, Heading, Values};
 
 /// How the generated columns are encoded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +82,11 @@ impl Codec {
             && self.shape.as_ref().is_none_or(|shape| Self::check_shape(shape, self.generated.len()).is_ok())
     }
 
+    /// The height, width and channels, if the generated columns are an image.
+    pub fn image(&self) -> Option<[usize; 3]> {
+        self.shape.as_ref().map(|shape| [shape[0], shape[1], shape.get(2).copied().unwrap_or(1)])
+    }
+
     /// Whether the generated columns share one linear scale.
     pub fn is_affine(&self) -> bool {
         matches!(self.generator, Generator::Affine(_))
@@ -135,11 +140,9 @@ impl Codec {
             }
             Generator::Affine(affine) => {
                 let value = &value;
-                affine.encode(
-                    &(0..rows)
-                        .flat_map(|row| self.generated.iter().map(move |&column| value(row, column)))
-                        .collect::<Vec<_>>(),
-                )
+                affine.encode(Values::F64(
+                    (0..rows).flat_map(|row| self.generated.iter().map(move |&column| value(row, column))).collect(),
+                ))
             }
         }
     }

@@ -136,12 +136,9 @@ impl Parser<'_> {
     }
 
     fn is_missing(&self, cell: &str) -> bool {
-        cell.is_empty()
-            || self
-                .source
-                .missing
-                .as_ref()
-                .map_or(MISSING.contains(&cell), |texts| texts.iter().any(|text| text == cell))
+        let is_listed =
+            self.source.missing.as_ref().map_or(MISSING.contains(&cell), |texts| texts.iter().any(|text| text == cell));
+        cell.is_empty() || (is_listed && !self.table.holds_names)
     }
 
     fn read(&self, style: Style, cell: &str) -> Option<f64> {
@@ -162,8 +159,10 @@ impl Parser<'_> {
 
     fn readings(&self) -> Result<Readings> {
         let is_code = self.cells().iter().any(number::is_code) && !self.cells().iter().any(|cell| cell.contains('.'));
-        let is_text =
-            |style| matches!(style, Style::Decimal(_)) && (is_code || self.table.declared_text.contains(&self.column));
+        let is_text = |style| {
+            self.table.holds_names
+                || matches!(style, Style::Decimal(_)) && (is_code || self.table.declared_text.contains(&self.column))
+        };
         let usable = |style: &Style| self.allows(*style) && (self.kind.is_some() || !is_text(*style));
         for family in FAMILIES {
             let read_all = |style| {

@@ -1,13 +1,15 @@
 //! One reader for each file format.
 
+mod array;
 mod csv;
 mod header;
+mod idx;
 mod npy;
 mod parquet;
 
 use std::{fs::File, io::Read, path::Path};
 
-pub use self::npy::Array;
+pub use self::array::{Array, Stack, is_array};
 pub(crate) use self::{csv::csv, parquet::parquet};
 use crate::{Error, Result};
 

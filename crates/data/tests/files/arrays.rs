@@ -1,11 +1,11 @@
-//! `.npy` and Parquet.
+//! `.npy`, idx and Parquet.
 
 use rand::RngExt;
 use tiltflow_data::{Array, ParquetWriter, RowWriter};
 
 use super::*;
 
-fn npy(dtype: &str, order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+pub(super) fn npy(dtype: &str, order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': '{dtype}', 'fortran_order': {order}, 'shape': {shape}, }}\n");
     [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
 }
@@ -45,6 +45,61 @@ fn an_array_that_lies_or_holds_no_numbers_is_refused() {
     assert_refused(array(b""), &["empty"]);
 }
 
+fn idx(code: u8, shape: &[u32], data: &[u8]) -> Vec<u8> {
+    [0, 0, code, shape.len() as u8]
+        .into_iter()
+        .chain(shape.iter().flat_map(|axis| axis.to_be_bytes()))
+        .chain(data.iter().copied())
+        .collect()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    std::io::Read::read_to_end(&mut flate2::read::GzEncoder::new(bytes, flate2::Compression::fast()), &mut packed)
+        .unwrap();
+    packed
+}
+
+#[test]
+fn idx_of_any_type_reads_plain_or_gzipped() {
+    let mut rng = rng();
+    let each: [(u8, fn(i8) -> Vec<u8>); 6] = [
+        (8, |k| vec![k as u8]),
+        (9, |k| vec![k as u8]),
+        (11, |k| i16::from(k).to_be_bytes().into()),
+        (12, |k| i32::from(k).to_be_bytes().into()),
+        (13, |k| f32::from(k).to_be_bytes().into()),
+        (14, |k| f64::from(k).to_be_bytes().into()),
+    ];
+    for (code, bytes) in each.repeat(5) {
+        let shape: Vec<u32> = (0..rng.random_range(1..4)).map(|_| rng.random_range(1..5)).collect();
+        let values: Vec<i8> =
+            (0..shape.iter().product()).map(|_| rng.random_range(if code == 8 { 0 } else { -100 }..100)).collect();
+        let plain = idx(code, &shape, &values.iter().copied().flat_map(bytes).collect::<Vec<_>>());
+        for (name, content) in [("a-idx3-ubyte.GZ", gzip(&plain)), ("a.idx3-ubyte", plain.clone()), ("a.idx", plain)] {
+            let found = with_file(name, content, Source::default(), |source| Array::read(&source.path)).unwrap();
+            assert!(found.shape.iter().map(|&axis| axis as u32).eq(shape.iter().copied()));
+            assert!(found.values.into_iter().eq(values.iter().map(|&value| f64::from(value))));
+        }
+    }
+    assert_eq!(describe(&columns("my_idx.csv", "a\n1\n2", Source::default()).unwrap()), ["a integer: 1|2"]);
+}
+
+#[test]
+fn an_idx_file_that_lies_is_refused() {
+    let good = gzip(&idx(8, &[2, 2], &[1; 4]));
+    for (name, bytes, word) in [
+        ("a.idx", idx(8, &[60_000, 100, 100], &[0; 9]), "cut off"),
+        ("a.idx", idx(14, &[u32::MAX; 4], &[]), "over"),
+        ("a.idx", idx(8, &[0, 3], &[]), "empty"),
+        ("a.idx", idx(8, &[2], &[0; 3]), "too long"),
+        ("a.idx", good.clone(), "gzipped"),
+        ("a.idx.gz", good[..good.len() - 3].to_vec(), "idx file"),
+    ] {
+        assert_refused(columns(name, bytes, Source::default()), &[name, word]);
+    }
+}
+
 const EVERY_KIND: &str = "x,n,code,ok,day,at,clock\n\
     0.1,-3,00501,true,1969-07-20,2024-02-29T23:59:59.25Z,00:00:01\n,,,,,,\u{20}\n\
     2.5e-9,9007199254740,7,false,2024-01-31,1901-01-01T00:00:00Z,\n3,,7,,,,23:00:00\n";
@@ -69,7 +124,11 @@ fn parquet_keeps_every_kind() {
 #[test]
 fn damaged_binary_files_never_panic() {
     let mut rng = rng();
-    for (name, whole) in [("t.parquet", parquet().1), ("t.npy", npy("<i2", "True", "(3, 2)", &[1; 12]))] {
+    for (name, whole) in [
+        ("t.parquet", parquet().1),
+        ("t.idx", idx(11, &[3, 2], &[1; 12])),
+        ("t.npy", npy("<i2", "True", "(3, 2)", &[1; 12])),
+    ] {
         let mut refused = 0;
         for _ in 0..1500 {
             let mut bytes = whole.clone();

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod codec;
+mod images;
 mod text;
 
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};

@@ -1,17 +1,19 @@
 //! Samples against real rows.
 
+mod images;
 mod page;
+mod tables;
 
 use std::{fmt, path::Path};
 
 use rayon::prelude::*;
 use serde::Serialize;
-use tiltflow_data::{Column, Heading, Source, Table, names};
+use tiltflow_data::{Content, Heading, Source, Table, is_array, names};
 use tiltflow_metrics::{
     Memorisation, Variable, detection_auc, marginal_error, memorisation, pair_error, sliced_wasserstein,
 };
 
-use crate::{Engine, Error, Observer, Result};
+use crate::{Engine, Observer, Result, plot::Picture};
 
 /// Pairs are compared among this many columns, evenly spaced.
 const MOST_PAIRED: usize = 100;
@@ -65,9 +67,19 @@ pub struct Comparison {
     variables: Vec<Variable>,
     #[serde(skip)]
     files: [std::path::PathBuf; 2],
+    #[serde(skip)]
+    sheet: Option<Picture>,
 }
 
-/// Compares the columns that the two files share. `real` names the real file, and settles anything ambiguous in it.
+/// Both files as the same columns.
+struct Sides {
+    headings: Vec<Heading>,
+    variables: Vec<Variable>,
+    /// Some of each, if they are images.
+    sheet: Option<Picture>,
+}
+
+/// Compares the columns that two tables share, or two sets of images. `real` names the real file, and settles anything ambiguous in it.
 pub fn compare(
     real: &Source,
     samples: impl AsRef<Path>,
@@ -76,7 +88,16 @@ pub fn compare(
 ) -> Result<Comparison> {
     let files = [real.path.clone(), samples.as_ref().into()];
     engine.install(|| {
-        let (headings, all) = read(real, &files[1], observer)?;
+        let Sides { headings, variables: all, sheet } = match Content::read(real)? {
+            Content::Images(images) if files[1].is_dir() || is_array(&files[1]) => {
+                images::read(images, &files[1], observer)?
+            }
+            Content::Images(_) if real.path.is_dir() => {
+                return Err(crate::Error::in_file(&files[1], "a folder of images is compared with a folder or a .npy"));
+            }
+            Content::Images(_) => tables::read(Table::read(&real.path, real)?, real, &files[1], observer)?,
+            Content::Table(table) => tables::read(table, real, &files[1], observer)?,
+        };
         let variables = Variable::thinned(&all, (MOST_CELLS / all.len()).clamp(2000, 50_000));
         let paired: Vec<usize> = (0..all.len()).step_by(all.len().div_ceil(MOST_PAIRED)).collect();
         let discrepancy = |positions: Vec<usize>, error| Discrepancy {
@@ -116,6 +137,7 @@ pub fn compare(
             headings,
             variables,
             files,
+            sheet,
         })
     })
 }
@@ -123,51 +145,6 @@ pub fn compare(
 fn worst_first(mut found: Vec<Discrepancy>) -> Vec<Discrepancy> {
     found.sort_by(|a, b| b.error.total_cmp(&a.error));
     found
-}
-
-fn read(source: &Source, samples: &Path, observer: &dyn Observer) -> Result<(Vec<Heading>, Vec<Variable>)> {
-    let (real, mut made) = (Table::read(&source.path, source)?, Table::read(samples, &Source::default())?);
-    if tiltflow_data::extension(samples) == "npy" && made.names.len() == real.names.len() {
-        made.names.clone_from(&real.names);
-    }
-    let ignored: Vec<usize> =
-        source.ignore.iter().map(|name| real.find(name)).collect::<std::result::Result<_, _>>()?;
-    let mut kinds = vec![None; real.names.len()];
-    for (name, &kind) in &source.kinds {
-        kinds[real.find(name)?] = Some(kind);
-    }
-    let shared = |column: usize| Some((column, names::position(&real.names[column], &made.names)?));
-    let shared: Vec<(usize, usize)> =
-        (0..real.names.len()).filter(|column| !ignored.contains(column)).filter_map(shared).collect();
-    let parsed = real.parse(&shared.iter().map(|&(column, _)| (column, kinds[column])).collect::<Vec<_>>(), source)?;
-    let kept: Vec<(Column, usize)> = (parsed.columns.into_iter().zip(shared))
-        .filter(|(column, (index, _))| kinds[*index].is_some() || !column.is_identifier())
-        .map(|(column, (_, theirs))| (column, theirs))
-        .collect();
-    if kept.is_empty() {
-        return Err(Error::in_file(
-            samples,
-            format!(
-                "it shares no column with {}, whose columns are {}",
-                source.path.display(),
-                names::list(&real.names)
-            ),
-        ));
-    }
-    let skipped: Vec<&String> =
-        real.names.iter().filter(|name| !kept.iter().any(|(column, _)| column.heading.name == **name)).collect();
-    let skipped = (!skipped.is_empty()).then(|| format!("not compared: {}", names::list(&skipped)));
-    real.notes.iter().chain(&made.notes).chain(&parsed.notes).chain(&skipped).for_each(|note| observer.note(note));
-
-    let theirs = made.parse_as(
-        &kept.iter().map(|(column, theirs)| (*theirs, &column.heading)).collect::<Vec<_>>(),
-        &source.for_other_file(),
-    )?;
-    let variable = |((real, _), made): ((Column, usize), Column)| {
-        let is_categorical = made.heading.has_levels();
-        (made.heading, Variable { is_categorical, values: [real.values, made.values] })
-    };
-    Ok(kept.into_iter().zip(theirs).map(variable).unzip())
 }
 
 impl Comparison {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use html_escape::encode_text;
 use tiltflow_data::{extension, names, write_atomically};
 
@@ -15,7 +16,7 @@ const MOST_POINTS: usize = 500;
 const STYLE: &str = "body{font:16px/1.5 system-ui,sans-serif;max-width:1120px;margin:2em auto;padding:0 1em;color:#222;background:#fff}\
     table{border-collapse:collapse}td,th{padding:.25em 1em;text-align:right;border-bottom:1px solid #ddd}\
     td:first-child,td:last-child{text-align:left}section{display:flex;flex-wrap:wrap;gap:12px}\
-    figure{margin:0;width:360px}figcaption{text-align:center;overflow-wrap:anywhere}svg{max-width:100%;height:auto}\
+    figure{margin:0;width:360px}figcaption{text-align:center;overflow-wrap:anywhere}svg,img{max-width:100%;height:auto}\
     .real{color:#0072b2}.made{color:#d55e00}";
 
 const MEANINGS: [&str; 6] = [
@@ -51,12 +52,17 @@ impl Comparison {
             |found: &[Discrepancy], most| found.iter().take(most).map(|found| self.figure(found)).collect::<String>();
         let (columns, pairs) = (figures(&self.columns, MOST_COLUMNS), figures(&self.pairs, MOST_PAIRS));
         let (sample_rows, real_rows, verdict) = (self.sample_rows, self.real_rows, self.verdict());
+        let sheet = self.sheet.as_ref().map_or(String::new(), |sheet| {
+            let png = BASE64_STANDARD.encode(sheet.png());
+            format!("<p><img alt=\"Real images, samples, and the real image nearest each\" src=\"data:image/png;base64,{png}\">\n")
+        })
+        ;
         format!(
             "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" content=\"width=device-width\">\n\
              <title>{made} against {real}</title>\n<style>{STYLE}</style>\n<h1>Sample quality</h1>\n\
              <p><b class=\"made\">{sample_rows} samples</b> in {made}, against <b class=\"real\">{real_rows} real rows</b> in {real}. {verdict}\n\
              <p>The plots show real values, so share this page only as you would share the data.\n\
-             <table>\n<tr><th><th>samples<th>ideal<th>\n{rows}</table>\n\
+             <table>\n<tr><th><th>samples<th>ideal<th>\n{rows}</table>\n{sheet}\
              <h2>Columns, worst first</h2>\n<section>\n{columns}</section>\n<h2>The worst pairs</h2>\n<section>\n{pairs}</section>\n"
         )
     }

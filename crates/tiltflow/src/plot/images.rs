@@ -1,6 +1,6 @@
 //! Rows of pixels as images and contact sheets.
 
-use image::{DynamicImage, GrayImage, RgbImage, RgbaImage, imageops};
+use image::{DynamicImage, GrayImage, ImageBuffer, RgbImage, RgbaImage, imageops};
 use plotters::prelude::*;
 use tiltflow_data::{Codec, Generator};
 
@@ -10,6 +10,8 @@ use crate::{Error, Result, error::require};
 /// A small image is enlarged by a whole factor to about this size on a sheet.
 const CELL: u32 = 56;
 const GAP: u32 = 3;
+/// The height of a line of text, and about the width of a character.
+const TEXT: (u32, u32) = (20, 10);
 const MAX_SHEET_PIXELS: usize = 1 << 25;
 
 /// How a model's rows are shown.
@@ -19,36 +21,52 @@ pub(crate) struct Images {
     channels: usize,
     /// The values shown as black and as white.
     range: [f64; 2],
+    /// For 16-bit files, the values that they use, to which a sheet is stretched.
+    deep: Option<[f64; 2]>,
+}
+
+/// What a sheet says of its images.
+#[derive(Clone, Copy)]
+pub(crate) enum Labels<'a> {
+    /// A line above a square of images.
+    Title(&'a str),
+    /// A label beside each row.
+    Rows(&'a [String]),
+    /// A caption under each image.
+    Each(&'a [String]),
 }
 
 impl Images {
     pub fn new(codec: &Codec) -> Result<Self> {
-        let (&[height, width, ref rest @ ..], Generator::Affine(affine)) =
-            (codec.shape.as_deref().unwrap_or(&[]), &codec.generator)
-        else {
+        let (Some(shape), Generator::Affine(affine)) = (codec.image(), &codec.generator) else {
             return Err(Error::Invalid("the samples are not images: train with data.shape".into()));
         };
-        let channels = rest.first().copied().unwrap_or(1);
-        require([1, 3, 4].contains(&channels), format!("a PNG has 1, 3 or 4 channels, not {channels}: write a .npy"))?;
-        let range = match affine.range {
-            Some([least, greatest]) if affine.integer && least >= 0.0 && (128.0..=255.0).contains(&greatest) => {
-                [0.0, 255.0]
-            }
-            Some(range) => range,
-            None => affine.offsets.iter().fold([f64::MAX, f64::MIN], |[a, b], mean| {
-                [a.min(mean - 2.0 * affine.scale), b.max(mean + 2.0 * affine.scale)]
-            }),
-        };
-        Ok(Self { height: height as u32, width: width as u32, channels, range })
+        Self::of(shape, affine.png_range(), affine.range.filter(|_| affine.bits == Some(16)))
     }
 
+    pub fn of([height, width, channels]: [usize; 3], range: [f64; 2], deep: Option<[f64; 2]>) -> Result<Self> {
+        require([1, 3, 4].contains(&channels), format!("a PNG has 1, 3 or 4 channels, not {channels}: write a .npy"))?;
+        Ok(Self { height: height as u32, width: width as u32, channels, range, deep })
+    }
+
+    /// The image as its own file holds it.
     pub fn one(&self, pixels: &[f64]) -> DynamicImage {
-        let [black, white] = self.range;
-        let bytes = pixels.iter().map(|value| (255.0 * (value - black) / (white - black)).round() as u8).collect();
-        let image = match self.channels {
-            1 => GrayImage::from_raw(self.width, self.height, bytes).map(Into::into),
-            3 => RgbImage::from_raw(self.width, self.height, bytes).map(Into::into),
-            _ => RgbaImage::from_raw(self.width, self.height, bytes).map(Into::into),
+        self.shown(pixels, self.range, self.deep.is_some())
+    }
+
+    fn shown(&self, pixels: &[f64], [black, white]: [f64; 2], is_deep: bool) -> DynamicImage {
+        let levels = |most: f64| pixels.iter().map(move |value| (most * (value - black) / (white - black)).round());
+        let (bytes, words) = (
+            || levels(255.0).map(|level| level as u8).collect(),
+            || levels(65_535.0).map(|level| level as u16).collect(),
+        );
+        let (width, height) = (self.width, self.height);
+        let image = match (self.channels, is_deep) {
+            (1, false) => GrayImage::from_raw(width, height, bytes()).map(Into::into),
+            (1, true) => ImageBuffer::from_raw(width, height, words()).map(DynamicImage::ImageLuma16),
+            (3, false) => RgbImage::from_raw(width, height, bytes()).map(Into::into),
+            (3, true) => ImageBuffer::from_raw(width, height, words()).map(DynamicImage::ImageRgb16),
+            _ => RgbaImage::from_raw(width, height, bytes()).map(Into::into),
         };
         image.expect("the shape fits the row")
     }
@@ -65,29 +83,42 @@ impl Images {
         require(count <= most, format!("a sheet holds at most {most} of these images: write a folder or a .npy"))
     }
 
-    /// A row for each label, or a square if there are none.
-    pub fn sheet(&self, pixels: &[f64], labels: &[String]) -> Picture {
+    pub fn sheet(&self, pixels: &[f64], labels: Labels) -> Picture {
         let images = pixels.chunks_exact((self.width * self.height) as usize * self.channels);
-        let count = images.len() as u32;
-        let across =
-            if labels.is_empty() { f64::from(count).sqrt().ceil() as u32 } else { count / labels.len() as u32 };
-        let labels: Vec<String> = labels.iter().map(|label| clip(label, 32)).collect();
-        let left = labels.iter().map(|label| 10 * label.chars().count() as u32 + 14).max().unwrap_or(0) + GAP;
-        let (width, height) = self.cell();
-        let size = (left + across * (width + GAP), GAP + count.div_ceil(across) * (height + GAP));
-        let mut sheet = Picture::draw(size, |area| {
-            let y = |row: u32| (GAP + row * (height + GAP) + height / 2) as i32 - 8;
-            (0..)
-                .zip(&labels)
-                .try_for_each(|(row, label)| area.draw(&Text::new(label.as_str(), (8, y(row)), (FONT, 18))))
+        let (count, (width, height)) = (images.len() as u32, self.cell());
+        let room = |text: &str| if text.is_empty() { 0 } else { TEXT.1 * text.chars().count() as u32 + 14 };
+        let square = f64::from(count).sqrt().ceil() as u32;
+        let (texts, across) = match labels {
+            Labels::Title(title) => (vec![clip(title, 80)], square),
+            Labels::Rows(rows) => (rows.iter().map(|label| clip(label, 32)).collect(), count / rows.len() as u32),
+            Labels::Each(all) => (all.iter().map(|label| clip(label, (width as usize / 7).max(2))).collect(), square),
+        };
+        let longest = texts.iter().map(|text| room(text)).max().unwrap_or(0);
+        let (left, top, below) = match labels {
+            Labels::Title(_) => (GAP, GAP + longest.min(TEXT.0 + GAP), GAP),
+            Labels::Rows(_) => (longest + GAP, GAP, GAP),
+            Labels::Each(_) => (GAP, GAP, TEXT.0),
+        };
+        let corner = |k: u32| (left + k % across * (width + GAP), top + k / across * (height + below));
+        let right = (left + across * (width + GAP)).max(if let Labels::Title(_) = labels { longest } else { 0 });
+        let mut sheet = Picture::draw((right, corner(count.next_multiple_of(across)).1), |area| {
+            (0..).zip(&texts).try_for_each(|(k, text)| {
+                let ((x, y), size) = match labels {
+                    Labels::Title(_) => ((GAP, GAP + 2), 18),
+                    Labels::Rows(_) => ((8, (corner(k * across).1 + height / 2).saturating_sub(8)), 18),
+                    Labels::Each(_) => ((corner(k).0, corner(k).1 + height + 2), 13),
+                };
+                area.draw(&Text::new(text.as_str(), (x as i32, y as i32), (FONT, size)))
+            })
         });
         for (k, pixels) in (0..).zip(images) {
-            let cell = imageops::resize(&self.one(pixels).into_rgb8(), width, height, imageops::Nearest);
+            let image = self.shown(pixels, self.deep.unwrap_or(self.range), false).into_rgb8();
+            let (x, y) = corner(k);
             imageops::replace(
                 &mut sheet.0,
-                &cell,
-                (left + k % across * (width + GAP)).into(),
-                (GAP + k / across * (height + GAP)).into(),
+                &imageops::resize(&image, width, height, imageops::Nearest),
+                x.into(),
+                y.into(),
             );
         }
         sheet

@@ -11,11 +11,11 @@ use plotters::{coord::Shift, prelude::*};
 use tiltflow_data::{names, write_atomically};
 
 pub(crate) use self::{
-    images::Images,
+    images::{Images, Labels},
     lines::{losses, tradeoffs},
     pairs::{Axis, Series, choose_columns, pairs, svg},
 };
-use crate::{Error, Result};
+use crate::Result;
 
 const FONT: &str = "sans-serif";
 /// The colours of Okabe and Ito, which stay distinct with colour blindness.
@@ -33,6 +33,7 @@ const COLOURS: [RGBColor; 8] = [
 type Drawn<B> = std::result::Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
 
 /// A finished picture.
+#[derive(Clone, Debug)]
 pub(crate) struct Picture(RgbImage);
 
 impl Picture {
@@ -47,10 +48,14 @@ impl Picture {
         Self(image)
     }
 
-    pub fn save(&self, path: &Path) -> Result<()> {
+    pub fn png(&self) -> Vec<u8> {
         let mut bytes = Cursor::new(Vec::new());
-        self.0.write_to(&mut bytes, ImageFormat::Png).map_err(|cause| Error::in_file(path, cause))?;
-        Ok(write_atomically(path, bytes.get_ref())?)
+        self.0.write_to(&mut bytes, ImageFormat::Png).expect("a picture has pixels, and memory takes them");
+        bytes.into_inner()
+    }
+
+    pub fn save(&self, path: &Path) -> Result<()> {
+        Ok(write_atomically(path, &self.png())?)
     }
 }
 

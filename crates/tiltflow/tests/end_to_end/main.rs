@@ -3,6 +3,7 @@
 mod configs;
 mod format;
 mod guidance;
+mod images;
 mod runs;
 mod sampling;
 mod tables;

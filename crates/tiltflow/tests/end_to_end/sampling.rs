@@ -126,7 +126,7 @@ fn guided_digits_are_nearest_to_real_digits_of_their_class() {
     assert!(share(&(0..64).collect::<Vec<_>>(), |row| labels[nearest(row).unwrap()] == 7.0) > 0.95);
     desk.run("sample runs/digits --given label=7 --guidance 2 -n 64 --out sevens.png");
     let sheet = image::open(desk.path("sevens.png")).unwrap();
-    assert_eq!(sheet.width(), sheet.height());
+    assert!((1..30).contains(&(sheet.height() - sheet.width())), "a square under its title");
     desk.refuses("sample runs/digits --given label=11", &["11", "0, 1, 2"]);
     desk.refuses("sample runs/digits -n 1000000 --out many.png", &["at most"]);
 }

@@ -43,7 +43,7 @@ pub enum Command {
     /// Print a commented config that fits a data file
     #[command(after_help = "Example:\n  tiltflow init penguins.csv > penguins.toml")]
     Init {
-        /// A table or a .npy array
+        /// A table, a .npy or idx array, or a folder of images
         data: PathBuf,
         /// Set a key of the [data] section, such as data.decimal=,
         #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
@@ -100,7 +100,7 @@ pub enum Command {
     /// Measure how well samples match real rows
     #[command(after_help = "Example:\n  tiltflow compare datasets/penguins.csv samples.csv --out report.html")]
     Compare {
-        /// The real table
+        /// The real table or images
         real: PathBuf,
         /// The samples
         samples: PathBuf,
