@@ -16,10 +16,7 @@ pub struct Observed {
 impl Observed {
     /// Reads `path`, and adds the conditions among its columns to `query`. An array's columns are taken in order.
     pub fn read(path: &Path, codec: &Codec, source: &Source, query: &mut Query) -> Result<Self> {
-        // The training file itself may need its settings for the layout.
-        let is_source =
-            path.canonicalize().is_ok_and(|path| source.path.canonicalize().is_ok_and(|source| source == path));
-        let source = if is_source { source.clone() } else { source.for_other_file() };
+        let source = source.for_file(path);
         let mut table = match (&codec.generator, &codec.shape) {
             (Generator::Affine(affine), Some(shape)) if path.is_dir() || is_image(path) || is_array(path) => {
                 return Self::of_images(Images::read_like(path, shape, affine.png_range())?, codec, query);
@@ -30,13 +27,7 @@ impl Observed {
         if is_array(path) && table.names.len() == codec.generated.len() {
             table.names = headings().map(|heading| heading.name.clone()).collect();
         }
-        let mut index = names::Index::new(&table.names);
-        let find = |name: &str| {
-            Some(index.find_or_add(name))
-                .filter(|&column| column < table.names.len())
-                .map_or_else(|| table.find(name), Ok)
-        };
-        let wanted: Vec<usize> = headings().map(|heading| heading.name.as_str()).map(find).collect::<Result<_>>()?;
+        let wanted = table.generated_columns(codec)?;
 
         let mut columns = vec![Vec::new(); codec.headings.len()];
         let parsed = table.parse_as(&wanted.iter().copied().zip(headings()).collect::<Vec<_>>(), &source)?;
@@ -84,5 +75,26 @@ impl Observed {
     /// The rows in model units.
     pub fn encode(&self, codec: &Codec) -> Encoded {
         codec.encode(self.rows, |row, column| self.value(row, column))
+    }
+}
+
+impl Table {
+    /// The column that holds each of the codec's generated ones.
+    pub(crate) fn generated_columns(&self, codec: &Codec) -> Result<Vec<usize>> {
+        let mut index = names::Index::new(&self.names);
+        let find = |name: &str| {
+            Some(index.find_or_add(name))
+                .filter(|&column| column < self.names.len())
+                .map_or_else(|| self.find(name), Ok)
+        };
+        codec.generated.iter().map(|&column| codec.headings[column].name.as_str()).map(find).collect()
+    }
+
+    /// Each column that holds a condition, with that condition's position.
+    pub(crate) fn condition_columns(&self, codec: &Codec) -> Vec<(usize, usize)> {
+        let conditions = codec.conditions.iter().enumerate().filter(|(_, condition)| condition.column.is_some());
+        conditions
+            .filter_map(|(index, condition)| Some((names::position(&condition.name, &self.names)?, index)))
+            .collect()
     }
 }

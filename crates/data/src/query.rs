@@ -79,11 +79,7 @@ impl Query {
 
     /// Gives the conditions that are columns of `table`, and returns how many there were.
     pub fn give_table(&mut self, codec: &Codec, table: &Table, source: &Source) -> Result<usize> {
-        let column_of = |index: usize| {
-            codec.conditions[index].column.and(names::position(&codec.conditions[index].name, &table.names))
-        };
-        let found: Vec<(usize, usize)> =
-            (0..codec.conditions.len()).filter_map(|index| Some((column_of(index)?, index))).collect();
+        let found = table.condition_columns(codec);
         self.notes.extend(table.notes.clone());
         self.give_columns(codec, table, &found, source)?;
         // A stray column may be a misspelt condition, and sampling without that one would be wrong.
@@ -115,22 +111,34 @@ impl Query {
     fn give_columns(&mut self, codec: &Codec, table: &Table, found: &[(usize, usize)], source: &Source) -> Result<()> {
         let heading = |index: usize| &codec.headings[codec.conditions[index].column.expect("a column")];
         let wanted: Vec<_> = found.iter().map(|&(column, index)| (column, heading(index))).collect();
-        for (parsed, &(column, index)) in table.parse_as(&wanted, &source.for_other_file())?.into_iter().zip(found) {
-            let (coding, heading) = (&codec.conditions[index].coding, heading(index));
-            let mut features = vec![0.0; table.rows() * coding.width()];
-            for (row, (value, out)) in parsed.values.iter().zip(features.chunks_exact_mut(coding.width())).enumerate() {
-                let fault = |cause| table.fault(row, column, format!("{:?} {cause}", table.columns[column].get(row)));
-                coding.encode(&[*value], Some(heading), out).map_err(fault)?;
-            }
-            if let Some((value, range)) = parsed.values.iter().find_map(|&value| Some((value, coding.far_from(value)?)))
-            {
-                let [value, least, greatest] = [value, range[0], range[1]].map(|value| heading.show(value));
-                let name = &heading.name;
-                self.notes.push(format!("warning: {name:?} = {value} is far outside the training range, {least} to {greatest}, so its samples are guesses"));
-            }
-            self.set(codec, index, &table.path, parsed.values, features)?;
+        let parsed = table.parse_as(&wanted, &source.for_other_file())?;
+        parsed
+            .into_iter()
+            .zip(found)
+            .try_for_each(|(parsed, &found)| self.give_values(codec, table, found, parsed.values))
+    }
+
+    /// Gives the condition at `index` the values that were read from `column`.
+    pub(crate) fn give_values(
+        &mut self,
+        codec: &Codec,
+        table: &Table,
+        (column, index): (usize, usize),
+        values: Vec<f64>,
+    ) -> Result<()> {
+        let (coding, heading) =
+            (&codec.conditions[index].coding, &codec.headings[codec.conditions[index].column.expect("a column")]);
+        let mut features = vec![0.0; table.rows() * coding.width()];
+        for (row, (value, out)) in values.iter().zip(features.chunks_exact_mut(coding.width())).enumerate() {
+            let fault = |cause| table.fault(row, column, format!("{:?} {cause}", table.columns[column].get(row)));
+            coding.encode(&[*value], Some(heading), out).map_err(fault)?;
         }
-        Ok(())
+        if let Some((value, range)) = values.iter().find_map(|&value| Some((value, coding.far_from(value)?))) {
+            let [value, least, greatest] = [value, range[0], range[1]].map(|value| heading.show(value));
+            let name = &heading.name;
+            self.notes.push(format!("warning: {name:?} = {value} is far outside the training range, {least} to {greatest}, so its samples are guesses"));
+        }
+        self.set(codec, index, &table.path, values, features)
     }
 
     fn give_vector(&mut self, codec: &Codec, index: usize, array: Array) -> Result<()> {

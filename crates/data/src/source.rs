@@ -20,6 +20,8 @@ pub struct Source {
     pub group: Option<String>,
     /// Height, width and perhaps channels, if the generated columns are the pixels of an image.
     pub shape: Option<Vec<usize>>,
+    /// Whether three axes are a volume, and not an image with channels.
+    pub volume: bool,
     /// The height and width to which images are scaled and cropped.
     pub resize: Option<[usize; 2]>,
     /// Whether training sees half of the images mirrored left to right.
@@ -65,6 +67,12 @@ impl Source {
     /// The settings that also hold for other files about the same data: how values are spelt, but not how the file is laid out.
     pub fn for_other_file(&self) -> Self {
         Self { decimal: self.decimal, dates: self.dates, missing: self.missing.clone(), ..Self::default() }
+    }
+
+    /// The settings for reading `path`: all of them if it is this very file.
+    pub fn for_file(&self, path: &std::path::Path) -> Self {
+        let is_own = path.canonicalize().is_ok_and(|path| self.path.canonicalize().is_ok_and(|own| own == path));
+        if is_own { self.clone() } else { self.for_other_file() }
     }
 
     /// The same, with every path absolute.

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result, Source, names, read};
+use crate::{Array, Error, Kind, Result, Source, Stack, Values, names, read};
 
 const MAX_COLUMNS: usize = 100_000;
 
@@ -114,6 +114,22 @@ impl Table {
     /// The position of a column, or an error that suggests the nearest.
     pub fn find(&self, name: &str) -> Result<usize> {
         names::find("column", name, &self.names).map_err(|cause| Error::content(&self.path, cause))
+    }
+
+    /// These columns as an array. Every cell must be a number.
+    pub fn numbers(&self, columns: &[usize]) -> Result<Array> {
+        let parsed = self.parse(
+            &columns.iter().map(|&column| (column, Some(Kind::Number))).collect::<Vec<_>>(),
+            &Source::default(),
+        )?;
+        let cell = |k: usize| {
+            let (row, place) = (k / columns.len(), k % columns.len());
+            Some(parsed.columns[place].values[row])
+                .filter(|value| value.is_finite())
+                .ok_or_else(|| self.fault(row, columns[place], "expected a finite number"))
+        };
+        let values = Values::F64((0..self.rows() * columns.len()).map(cell).collect::<Result<_>>()?);
+        Ok(Stack { path: self.path.clone(), shape: vec![self.rows(), columns.len()], values }.into())
     }
 
     /// A fault in one cell.

@@ -102,7 +102,7 @@ impl Engine {
 
     /// The rows that one lane should hold, if each is `tokens` vectors: few enough to stay in a core's cache, or enough to fill a GPU.
     pub fn chunk_rows(&self, tokens: usize) -> usize {
-        let (rows, vectors) = if self.is_gpu { (8192, 1 << 17) } else { (256, 2048) };
+        let (rows, vectors) = if self.is_gpu { (8192, 1 << 17) } else { (256, 1 << 13) };
         (vectors / tokens).clamp(1, rows)
     }
 

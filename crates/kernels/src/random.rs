@@ -20,6 +20,8 @@ pub enum Purpose {
     Sample,
     /// Dequantisation and probes of a likelihood.
     Likelihood,
+    /// The noise of a measurement.
+    Measurement,
 }
 
 /// SplitMix64 (Steele, Lea and Flood 2014): the n-th value is a hash of the key plus n.

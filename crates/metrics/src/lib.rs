@@ -2,6 +2,7 @@
 
 mod agreement;
 mod detection;
+mod likeness;
 mod memorisation;
 mod neighbours;
 mod points;
@@ -10,6 +11,7 @@ mod wasserstein;
 
 pub use agreement::{marginal_error, pair_error};
 pub use detection::detection_auc;
+pub use likeness::{psnr, ssim};
 pub use memorisation::{Memorisation, memorisation};
 pub use neighbours::{entropy, share_within};
 pub use points::Points;

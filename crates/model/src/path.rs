@@ -60,6 +60,11 @@ pub fn variance_at(t: f32, variance: f32) -> f32 {
     t * t * variance + (1.0 - t) * (1.0 - t)
 }
 
+/// The variance left in x₁ once x is known at time t, if x₁ is normal with variance `variance`.
+pub fn spread_at(t: f32, variance: f32) -> f32 {
+    variance * (1.0 - t) * (1.0 - t) / variance_at(t, variance)
+}
+
 /// For x₁ ~ N(μ, variance) the velocity is μ + gain·(x − t·μ).
 pub fn gain(t: f32, variance: f32) -> f32 {
     (t * variance - (1.0 - t)) / variance_at(t, variance)

@@ -6,11 +6,12 @@
 use tiltflow_kernels::{Stream, download, upload};
 use tiltflow_model::Given;
 
-use crate::{Aim, Divergence, Error, Models, Process, Sampler, Solver, Term, log_density};
+use crate::{
+    Aim, Divergence, Error, Models, Particle, Policy, Process, Sampler, Solver, Term, log_density, particles::chunk,
+};
 
 /// Solver steps between two chances to resample.
 const STAGE: usize = 8;
-const CHUNK: usize = 256;
 
 /// Exact guidance as a [`Process`].
 ///
@@ -25,16 +26,6 @@ pub struct Exact<'a> {
     pub aim: &'a dyn Fn(&mut Stream) -> Aim,
     /// p(y) if y is a class. With no classifier it keeps the estimate of p(y | x) from exceeding 1.
     pub prior: Option<f64>,
-}
-
-/// A point on its way to being a sample.
-#[derive(Clone, Debug)]
-pub struct Particle {
-    /// The point, in model units.
-    pub x: Vec<f32>,
-    /// What it aims at.
-    pub aim: Aim,
-    log_potential: f64,
 }
 
 impl Exact<'_> {
@@ -81,16 +72,18 @@ impl Exact<'_> {
 impl Process for Exact<'_> {
     type Particle = Particle;
 
+    const POLICY: Policy = Policy { resample_below: 0.1, samples_per_family: 1.0, most: 1 << 16 };
+
     fn stages(&self) -> usize {
         self.stage_times().len()
     }
 
     fn chunk(&self) -> usize {
-        (8 * CHUNK / self.models.field.tokens()).clamp(1, CHUNK)
+        chunk(self.models.field)
     }
 
     fn start(&self, stream: &mut Stream) -> Particle {
-        Particle { aim: (self.aim)(stream), x: stream.normals(self.models.field.dim()).collect(), log_potential: 0.0 }
+        Particle::new((self.aim)(stream), self.models.field.dim(), stream)
     }
 
     fn advance(&self, stage: usize, particles: &mut [Particle], streams: &mut [Stream]) -> Result<Vec<f64>, Error> {
@@ -112,7 +105,7 @@ impl Process for Exact<'_> {
         let potentials = self.log_potentials(&x, times[times.len() - 1], &aims, &powers)?;
         let update = |((particle, x), potential): ((&mut Particle, &[f32]), f64)| {
             particle.x.copy_from_slice(x);
-            potential - std::mem::replace(&mut particle.log_potential, potential)
+            particle.rise_to(potential)
         };
         Ok(particles.iter_mut().zip(x.chunks_exact(field.dim())).zip(potentials).map(update).collect())
     }

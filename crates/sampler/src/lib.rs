@@ -1,4 +1,4 @@
-//! Drawing samples from any [`Field`](tiltflow_model::Field): solvers, the guidance that steers them, and likelihoods.
+//! Drawing samples from any [`Field`](tiltflow_model::Field): solvers, the guidance and measurements that steer them, and likelihoods.
 
 mod adaptive;
 mod aim;
@@ -7,15 +7,18 @@ mod exact;
 mod guidance;
 mod likelihood;
 pub mod logic;
+pub mod operator;
 mod particles;
+mod restore;
 mod solver;
 
 pub use aim::{Aim, Method, Models, Term};
 pub use draw::{Sampler, noise};
-pub use exact::{Exact, Particle};
+pub use exact::Exact;
 pub use guidance::Guided;
 pub use likelihood::{Divergence, log_density};
-pub use particles::{ISLAND, Process, Survivors, survivors};
+pub use particles::{ISLAND, Particle, Policy, Process, Survivors, survivors};
+pub use restore::{Covariance, Measurement, Restoration, Restorer, Twisted, Walker, operator_norm};
 pub use solver::{Solver, Velocity};
 
 /// Why sampling failed.
@@ -29,7 +32,7 @@ pub enum Error {
     NotFinite,
     /// A few particles hold all the weight, even at the most that are allowed.
     #[error(
-        "{particles} particles are worth only {effective:.1} samples, so the result would be copies of a few: lower the guidance"
+        "{particles} particles are worth only {effective:.1} samples, so the result would be copies of a few: steer less hard, or use another method"
     )]
     Collapsed {
         /// The particles tried.

@@ -4,18 +4,54 @@
 //! and a sample depends on neither the batch size nor the threads.
 
 use tiltflow_kernels::Stream;
+use tiltflow_model::Field;
 
-use crate::Error;
+use crate::{Aim, Error};
 
 /// The most samples that one island gives.
 pub const ISLAND: usize = 256;
 /// Particles for each sample at the first try, and the fewest in all. The bias falls as one over their effective number.
 const FIRST_TRY: (usize, usize) = (4, 128);
-const MOST_PARTICLES: usize = 1 << 16;
-/// Resample on the way when the effective share of the particles falls below this.
-const RESAMPLE_BELOW: f64 = 0.1;
 const LEAST_EFFECTIVE: f64 = 24.0;
 const LEAST_DISTINCT: f64 = 0.95;
+
+/// A point on its way to being a sample.
+#[derive(Clone, Debug)]
+pub struct Particle {
+    /// The point, in model units.
+    pub x: Vec<f32>,
+    /// What it aims at.
+    pub aim: Aim,
+    log_potential: f64,
+}
+
+impl Particle {
+    /// At pure noise.
+    pub(crate) fn new(aim: Aim, dim: usize, stream: &mut Stream) -> Self {
+        Self { x: stream.normals(dim).collect(), aim, log_potential: 0.0 }
+    }
+
+    /// Takes a new log-potential, and returns how far it rose.
+    pub(crate) fn rise_to(&mut self, log_potential: f64) -> f64 {
+        log_potential - std::mem::replace(&mut self.log_potential, log_potential)
+    }
+}
+
+/// The particles that stay in a core's cache together.
+pub(crate) fn chunk(field: &dyn Field) -> usize {
+    (2048 / field.tokens()).clamp(1, 256)
+}
+
+/// How often to resample, and how many particles to ask for.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// Resample on the way when the effective share of the particles falls below this.
+    pub resample_below: f64,
+    /// The samples that one particle's descendants may be worth. It is over 1 only if fresh noise soon parts them.
+    pub samples_per_family: f64,
+    /// The most particles that an island may take.
+    pub most: usize,
+}
 
 /// A proposal that moves particles in stages, and the weight that turns it into the target.
 pub trait Process {
@@ -27,6 +63,9 @@ pub trait Process {
 
     /// The particles to move at once.
     fn chunk(&self) -> usize;
+
+    /// How it resamples.
+    const POLICY: Policy;
 
     /// A particle before the first stage.
     fn start(&self, stream: &mut Stream) -> Self::Particle;
@@ -62,15 +101,15 @@ pub fn survivors<P: Process>(
     let mut particles = (FIRST_TRY.0 * count).max(FIRST_TRY.1);
     loop {
         let (found, distinct) = run(process, count, particles, &stream.child(particles as u64), should_stop)?;
-        let wanted = (count as f64).max(LEAST_EFFECTIVE);
+        let wanted = (count as f64 / P::POLICY.samples_per_family).max(LEAST_EFFECTIVE);
         if found.effective >= wanted && distinct >= LEAST_DISTINCT {
             return Ok(found);
         }
-        if particles == MOST_PARTICLES {
+        if particles == P::POLICY.most {
             return Err(Error::Collapsed { particles, effective: found.effective });
         }
         particles =
-            ((particles as f64 * (1.5 * wanted / found.effective).clamp(2.0, 16.0)) as usize).min(MOST_PARTICLES);
+            ((particles as f64 * (1.5 * wanted / found.effective).clamp(2.0, 16.0)) as usize).min(P::POLICY.most);
     }
 }
 
@@ -88,7 +127,7 @@ fn run<P: Process>(
     let mut particles: Vec<_> = streams.iter_mut().map(|stream| process.start(stream)).collect();
     let (mut log_weights, mut ancestors): (_, Vec<usize>) = (vec![0.0; size], (0..size).collect());
     for stage in 0..process.stages() {
-        if effective(&shares(&log_weights)) < RESAMPLE_BELOW * size as f64 {
+        if effective(&shares(&log_weights)) < P::POLICY.resample_below * size as f64 {
             let chosen = systematic(&shares(&log_weights), size, &mut chooser);
             (particles, ancestors) = chosen.iter().map(|&index| (particles[index].clone(), ancestors[index])).unzip();
             log_weights.fill(0.0);

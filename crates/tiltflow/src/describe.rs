@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 use tiltflow_data::{Coding, Condition, Dataset, Heading, Source, names};
-use tiltflow_sampler::Solver;
+use tiltflow_sampler::{Restorer, Solver};
 
 use crate::{
     Error, Model, Observer, Result, Summary,
@@ -117,6 +117,7 @@ impl Model<'_> {
             ]
             .into_iter()
             .filter_map(|(method, works)| works.then_some(method))
+            .chain(Restorer::ALL.map(|(_, name)| name))
             .collect(),
             solvers: Solver::ALL.map(|(_, name)| name).into(),
             training: read_json(&self.path.join(SUMMARY)).ok(),

@@ -12,6 +12,7 @@ use crate::{
     Error, Model, Observer, Request, Result,
     classifier::Blueprint,
     error::require,
+    output::Batches,
     run_folder::{CLASSIFIER, Manifest, read_json},
     sample::Job,
     steering::event,
@@ -95,7 +96,7 @@ impl Model<'_> {
         observer: &dyn Observer,
     ) -> Result<(Points, f64)> {
         let (width, device) = (self.codec.headings.len(), self.engine.device());
-        let values = Job::new(self, request, &Quiet(observer))?.collect(&(0..width).collect::<Vec<_>>())?;
+        let values = Job::new(self, request, &Quiet(observer))?.collect(&(0..width).collect::<Vec<_>>())?.0;
         let encoded = self.codec.encode(request.n, |row, column| values[row * width + column]);
         let mut stream = Stream::new(1, Purpose::Validation);
         let mut x = encoded.draw_rows(0..request.n, &mut stream);

@@ -26,6 +26,7 @@ mod config;
 mod defaults;
 mod describe;
 mod error;
+mod islands;
 mod judge;
 mod likelihood;
 mod mixture_file;
@@ -37,6 +38,7 @@ mod plot;
 mod preview;
 mod reporter;
 mod request;
+mod restore;
 mod run_folder;
 mod sample;
 mod shares;
@@ -44,6 +46,7 @@ mod steering;
 mod sweep;
 mod train;
 
+pub use burn::tensor::Tensor;
 pub use calibration::{Calibration, Coverage};
 pub use compare::{Comparison, Discrepancy, Figure, compare};
 pub use config::{Classes, Config, ModelKind, ModelSettings, TrainSettings};
@@ -53,12 +56,16 @@ pub use likelihood::{Likelihood, Scoring};
 pub use model::Model;
 pub use observer::{Observer, Silent, Status};
 pub use request::{Extra, Request};
+pub use restore::{Damage, Measured, Restore, Restored, Scores, measure};
 pub use run_folder::Existing;
 pub use sample::{Drawn, Samples};
 pub use sweep::{Sweep, Tradeoff};
 pub use tiltflow_data::{DateOrder, Heading, Kind, Source};
 pub use tiltflow_kernels::{DeviceChoice, Engine};
 pub use tiltflow_metrics::Memorisation;
-pub use tiltflow_sampler::{Method, Solver};
+pub use tiltflow_sampler::{
+    Method, Restorer, Solver,
+    operator::{Differentiable, Operator},
+};
 pub use tiltflow_trainer::Method as Optimizer;
 pub use train::{Summary, train};

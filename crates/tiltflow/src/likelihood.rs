@@ -8,11 +8,7 @@ use tiltflow_kernels::{Purpose, Stream};
 use tiltflow_model::Given;
 use tiltflow_sampler::{Divergence, Solver, log_density};
 
-use crate::{
-    Model, Observer, Result,
-    error::require,
-    output::{TableOut, protect},
-};
+use crate::{Model, Observer, Result, error::require, output::TableOut};
 
 const MAX_DRAWS: usize = 10_000;
 
@@ -84,7 +80,7 @@ impl Model<'_> {
         out: Option<&Path>,
         observer: &dyn Observer,
     ) -> Result<Vec<Likelihood>> {
-        protect(out, [&scoring.input, &self.source.path, &self.path])?;
+        self.protect(out, std::slice::from_ref(&scoring.input))?;
         TableOut::check(out)?;
         let found = self.likelihood(scoring, observer)?;
         let headings = ["log_density", "standard_error"].map(|name| Heading::new(name, Kind::Number));

@@ -79,8 +79,15 @@ pub(crate) fn read(path: &Path, device: &Device) -> Result<(Mixture, Codec, usiz
     let (mixture, combinations) =
         (Mixture::new(parts().map(component).collect(), device), parts().map(combination).collect());
     let (dim, generator) = (file.columns.len(), Generator::Affine(affine));
-    let codec =
-        Codec { headings, generated: (0..dim).collect(), generator, shape: file.shape, conditions, combinations };
+    let codec = Codec {
+        headings,
+        generated: (0..dim).collect(),
+        generator,
+        volume: file.shape.as_ref().and_then(|shape| shape.get(2)).is_some_and(|&last| last > 4),
+        shape: file.shape,
+        conditions,
+        combinations,
+    };
     Ok((mixture, codec, file.components.len() * (dim + 2)))
 }
 

@@ -29,6 +29,8 @@ pub struct Model<'a> {
     pub(crate) path: PathBuf,
     pub(crate) origin: Origin,
     pub(crate) field: Box<dyn Field>,
+    /// The field without extrapolation, where it has any. Only that one's Jacobian is a covariance.
+    pub(crate) denoiser: Option<Box<dyn Field>>,
     pub(crate) classifier: Option<Box<dyn Classifier>>,
     /// Its conditions are the field's, then any that only the classifier knows.
     pub(crate) codec: Codec,
@@ -61,6 +63,7 @@ impl<'a> Model<'a> {
             path: path.into(),
             origin,
             field,
+            denoiser: None,
             classifier,
             codec,
             source: Source::default(),
@@ -97,6 +100,7 @@ impl<'a> Model<'a> {
             engine,
             path: folder.into(),
             origin: Origin::Run,
+            denoiser: flow.extrapolates().then(|| Box::new(flow.with(weights[..weights.len() / 2].into())) as _),
             field: Box::new(flow.with_saved(weights)),
             classifier: None,
             codec: codec.clone(),

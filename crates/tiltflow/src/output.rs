@@ -9,11 +9,11 @@ pub(crate) use tiltflow_data::extension;
 use tiltflow_data::{AtomicFile, CsvWriter, Heading, NpyWriter, PARTIAL_PREFIX, ParquetWriter, RowWriter};
 
 use crate::{
-    Error, Result,
+    Drawn, Error, Model, Request, Result,
     error::require,
     plot::{self, Images, Labels, Series},
     run_folder::belongs_to_run,
-    sample::Job,
+    steering::Steering,
 };
 
 const MOST_PLOTTED: usize = 5000;
@@ -28,19 +28,61 @@ pub(crate) fn protect<'a>(out: Option<&Path>, inputs: impl IntoIterator<Item = &
     Ok(())
 }
 
-pub(crate) fn write(job: &Job, out: Option<&Path>) -> Result<()> {
-    let codec = &job.model.codec;
+impl Model<'_> {
+    /// [`protect`], with the model and its training files among the inputs.
+    pub(crate) fn protect(&self, out: Option<&Path>, inputs: &[PathBuf]) -> Result<()> {
+        protect(out, self.source.clone().paths_mut().map(|path| &*path).chain(inputs).chain([&self.path]))
+    }
+}
+
+/// Samples that are yet to be drawn: the request's `n` for each of some groups.
+pub(crate) trait Batches {
+    fn model(&self) -> &Model<'_>;
+
+    fn steering(&self) -> &Steering<'_>;
+
+    fn request(&self) -> &Request;
+
+    fn groups(&self) -> usize;
+
+    /// What a picture calls a group.
+    fn label(&self, group: usize) -> String;
+
+    /// Hands `sink` the samples in order, some rows of `columns` at a time.
+    fn run(&self, columns: &[usize], sink: &mut dyn FnMut(&[f64]) -> Result<()>) -> Result<Drawn>;
+
+    fn total(&self) -> usize {
+        self.request().n * self.groups()
+    }
+
+    fn headings(&self, columns: &[usize]) -> Vec<Heading> {
+        columns.iter().map(|&column| self.model().codec.headings[column].clone()).collect()
+    }
+
+    /// All the samples, as rows of `columns`.
+    fn collect(&self, columns: &[usize]) -> Result<(Vec<f64>, Drawn)> {
+        let mut values = Vec::new();
+        let drawn = self.run(columns, &mut |rows| {
+            values.extend_from_slice(rows);
+            Ok(())
+        })?;
+        Ok((values, drawn))
+    }
+}
+
+pub(crate) fn write(job: &dyn Batches, out: Option<&Path>) -> Result<Drawn> {
+    let codec = &job.model().codec;
     match out.map(|out| (out, extension(out))) {
-        Some((out, kind)) if kind == "png" && codec.shape.is_some() => sheet(job)?.save(out),
-        Some((out, kind)) if kind == "png" => scatter(job)?.save(out),
+        Some((out, kind)) if kind == "png" && codec.shape.is_some() => sheet(job, out),
+        Some((out, kind)) if kind == "png" => scatter(job, out),
         Some((out, kind)) if codec.shape.is_some() && (kind.is_empty() || out.is_dir()) => folder(job, out),
         _ => {
             let is_array = out.is_some_and(|out| extension(out) == "npy");
-            let columns = if is_array { codec.generated.clone() } else { job.shown_columns() };
+            let columns = if is_array { codec.generated.clone() } else { job.steering().shown_columns() };
             let shape = [vec![job.total()], codec.shape.clone().unwrap_or(vec![columns.len()])].concat();
             let mut table = TableOut::create(out, &job.headings(&columns), &shape)?;
-            job.run(&columns, &mut |rows| table.write(rows))?;
-            table.finish()
+            let drawn = job.run(&columns, &mut |rows| table.write(rows))?;
+            table.finish().map(|()| drawn)
         }
     }
 }
@@ -107,16 +149,16 @@ impl TableOut {
 }
 
 /// A row for each row of conditions if that makes a fair shape, or else a square.
-fn sheet(job: &Job) -> Result<plot::Picture> {
-    let codec = &job.model.codec;
+fn sheet(job: &dyn Batches, out: &Path) -> Result<Drawn> {
+    let codec = &job.model().codec;
     let images = Images::new(codec)?;
     images.check_sheet(job.total())?;
-    let pixels = job.collect(&codec.generated)?;
-    let (query, n) = (&job.steering.query, job.request.n);
-    let labels: Vec<String> = (0..query.rows).map(|row| query.describe(codec, row)).collect();
-    Ok(match (query.rows, n) {
+    let (pixels, drawn) = job.collect(&codec.generated)?;
+    let (query, n) = (&job.steering().query, job.request().n);
+    let labels: Vec<String> = (0..query.rows).map(|row| job.label(row)).collect();
+    let sheet = match (query.rows, n) {
         (1, _) => {
-            let parts = job.request.compose.iter().chain(labels.iter().filter(|_| query.gives_any()));
+            let parts = job.request().compose.iter().chain(labels.iter().filter(|_| query.gives_any()));
             images.sheet(&pixels, Labels::Title(&parts.cloned().collect::<Vec<_>>().join(", ")))
         }
         (_, 2..=64) => images.sheet(&pixels, Labels::Rows(&labels)),
@@ -133,31 +175,33 @@ fn sheet(job: &Job) -> Result<plot::Picture> {
                 Labels::Each(&labels.iter().flat_map(|label| vec![value(label); n]).collect::<Vec<_>>()),
             )
         }
-    })
+    };
+    sheet.save(out).map(|()| drawn)
 }
 
 /// One colour for each row of conditions, if there are few.
-fn scatter(job: &Job) -> Result<plot::Picture> {
-    let codec = &job.model.codec;
+fn scatter(job: &dyn Batches, out: &Path) -> Result<Drawn> {
+    let codec = &job.model().codec;
     let columns = plot::choose_columns(codec);
-    let groups = if job.steering.query.rows <= MOST_SERIES { job.steering.query.rows } else { 1 };
-    let label = |row| if groups > 1 { job.steering.query.describe(codec, row) } else { String::new() };
+    let groups = if job.groups() <= MOST_SERIES { job.groups() } else { 1 };
+    let label = |row| if groups > 1 { job.label(row) } else { String::new() };
     let mut series: Vec<Series> = (0..groups).map(|row| Series { label: label(row), values: Vec::new() }).collect();
     let (stride, mut sample) = (job.total().div_ceil(MOST_PLOTTED), 0);
-    job.run(&columns, &mut |rows| {
+    let drawn = job.run(&columns, &mut |rows| {
         for row in rows.chunks_exact(columns.len()) {
             if sample % stride == 0 {
-                series[sample / job.request.n % groups].values.extend_from_slice(row);
+                series[sample / job.request().n % groups].values.extend_from_slice(row);
             }
             sample += 1;
         }
         Ok(())
     })?;
-    Ok(plot::pairs(&job.headings(&columns), &series))
+    plot::pairs(&job.headings(&columns), &series).save(out).map(|()| drawn)
 }
 
-fn folder(job: &Job, out: &Path) -> Result<()> {
-    let images = Images::new(&job.model.codec)?;
+fn folder(job: &dyn Batches, out: &Path) -> Result<Drawn> {
+    let images = Images::new(&job.model().codec)?;
+    require(!job.model().codec.volume, "a PNG cannot hold a volume: write a .npy")?;
     let is_free = !out.exists() || out.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     require(is_free, format!("{} already holds something: choose a new folder", out.display()))?;
     let parent = std::path::absolute(out).map_err(Error::io(out))?.with_file_name("");
@@ -166,13 +210,13 @@ fn folder(job: &Job, out: &Path) -> Result<()> {
     // The temporary folder is private, and one made inside it has the usual permissions.
     let inner = partial.path().join("samples");
     std::fs::create_dir(&inner).map_err(Error::io(out))?;
-    let (columns, digits, mut sample) = (&job.model.codec.generated, job.total().to_string().len(), 0);
-    job.run(columns, &mut |rows| {
+    let (columns, digits, mut sample) = (&job.model().codec.generated, job.total().to_string().len(), 0);
+    let drawn = job.run(columns, &mut |rows| {
         rows.chunks_exact(columns.len()).try_for_each(|pixels| {
             let path = inner.join(format!("{sample:0digits$}.png"));
             sample += 1;
             images.one(pixels).save(&path).map_err(|cause| Error::in_file(out, cause))
         })
     })?;
-    std::fs::rename(inner, out).map_err(Error::io(out))
+    std::fs::rename(inner, out).map_err(Error::io(out)).map(|()| drawn)
 }

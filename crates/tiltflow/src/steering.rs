@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rand::{RngExt, distr::weighted::WeightedIndex};
-use tiltflow_data::{Codec, Query, names};
+use tiltflow_data::{Codec, Combination, Query, names};
 use tiltflow_kernels::Stream;
 use tiltflow_model::EXCLUDED;
 use tiltflow_sampler::{
@@ -44,15 +44,39 @@ impl Choices {
         }
         aim
     }
+
+    /// Draws the categories in the columns `empty` from these combinations, in place of those that the query gave.
+    pub fn among(mut self, codec: &Codec, empty: &[usize], seen: &[&Combination]) -> Self {
+        let given = |seen: &&Combination| {
+            let mut given = self.aim.0[0].given.clone();
+            let places = codec
+                .categories()
+                .zip(&seen.levels)
+                .filter(|((condition, _), _)| condition.column.is_some_and(|column| empty.contains(&column)));
+            places.for_each(|((_, place), &level)| given[place] = level as f32);
+            given
+        };
+        self.combinations = WeightedIndex::new(seen.iter().map(|seen| seen.share))
+            .ok()
+            .map(|weights| (seen.iter().map(given).collect(), weights));
+        self
+    }
 }
 
 impl<'a> Steering<'a> {
     pub fn new(model: &'a Model, request: &Request, observer: &dyn Observer) -> Result<Self> {
+        Self::with_query(model, request, Self::query(model, request)?, observer)
+    }
+
+    /// The conditions that the request itself gives.
+    pub fn query(model: &Model, request: &Request) -> Result<Query> {
+        let mut query = Query::from_pairs(&model.codec, "--given", &request.given)?;
+        request.given_file.iter().try_for_each(|path| query.give_file(&model.codec, path, &model.source))?;
+        Ok(query)
+    }
+
+    pub fn with_query(model: &'a Model, request: &Request, mut query: Query, observer: &dyn Observer) -> Result<Self> {
         let codec = &model.codec;
-        let mut query = Query::from_pairs(codec, "--given", &request.given)?;
-        if let Some(path) = &request.given_file {
-            query.give_file(codec, path, &model.source)?;
-        }
         let expression = request.compose.as_deref().map(|text| compose(codec, text, &mut query)).transpose()?.flatten();
         let mut extras = Vec::new();
         for (flag, terms, sign) in [("--add", &request.add, 1.0), ("--avoid", &request.avoid, -1.0)] {
@@ -100,6 +124,30 @@ impl<'a> Steering<'a> {
     pub fn composed(&self) -> Vec<usize> {
         let categories: Vec<usize> = self.codec.category_positions().collect();
         self.expression.iter().flat_map(Expression::terms).map(|&(variable, _)| categories[variable]).collect()
+    }
+
+    /// The conditions that an expression names, if each sample is drawn from one known combination of them.
+    fn drawn_conditions(&self) -> Vec<usize> {
+        let is_known = self.sampler.method == Method::Cfg && self.guidance.is_some_and(|scale| scale >= 1.0);
+        if is_known { self.composed() } else { Vec::new() }
+    }
+
+    /// The generated columns and those that are given or drawn, as positions among the codec's headings.
+    pub fn shown_columns(&self) -> Vec<usize> {
+        let (codec, drawn) = (self.codec, self.drawn_conditions());
+        let given = (0..codec.conditions.len()).filter(|index| self.query.gives(*index) || drawn.contains(index));
+        let columns = given.filter_map(|index| codec.conditions[index].column).chain(codec.generated.iter().copied());
+        columns.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// A row with a place for each heading, which holds the conditions of a sample with this row of the query and this aim.
+    pub fn conditions(&self, query_row: usize, aim: &Aim) -> Vec<f64> {
+        let mut row = vec![f64::NAN; self.codec.headings.len()];
+        self.query.fill(self.codec, query_row, &mut row);
+        if self.guidance.is_some() {
+            self.codec.fill_levels(&aim.0[0].given, &mut row);
+        }
+        row
     }
 
     fn choose_method(&mut self, model: &Model, request: &Request) -> Result<()> {
@@ -228,6 +276,18 @@ impl<'a> Steering<'a> {
         };
         Ok(Choices { aim, combinations: Some((rows, WeightedIndex::new(weights).map_err(none)?)) })
     }
+}
+
+/// The aim of each of `samples`, of which each `n` in turn share their `choices`.
+pub(crate) fn aims(
+    samples: std::ops::Range<usize>,
+    n: usize,
+    streams: &[Stream],
+    choices: impl Fn(usize) -> Result<Choices>,
+) -> Result<Vec<Aim>> {
+    let first = samples.start / n;
+    let choices = (first..=(samples.end - 1) / n).map(choices).collect::<Result<Vec<_>>>()?;
+    Ok(samples.zip(streams).map(|(sample, stream)| choices[sample / n - first].draw(stream)).collect())
 }
 
 /// The classes that match, in the form that a classifier takes.

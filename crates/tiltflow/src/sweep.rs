@@ -7,8 +7,13 @@ use tiltflow_data::extension;
 use tiltflow_metrics::{Points, entropy, share_within};
 
 use crate::{
-    Error, Model, Observer, Request, Result, Silent, Status, error::require, judge::Truth, model::Origin,
-    output::protect, plot, sample::Job,
+    Error, Model, Observer, Request, Result, Silent, Status,
+    error::require,
+    judge::Truth,
+    model::Origin,
+    output::{Batches, protect},
+    plot,
+    sample::Job,
 };
 
 /// Neighbours are found by brute force.

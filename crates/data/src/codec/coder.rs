@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
+    Known,
     encoded::{Encoded, FURTHEST},
     scale::{Limits, Scale},
 };
@@ -112,19 +113,51 @@ impl Coder {
         self.state(value).and_then(|state| self.scale_in(state)).map_or(0.0, |scale| scale.log_stretch(value))
     }
 
-    /// Takes its real value and its blocks from the front of the two slices.
+    /// Takes its real value, or 0, and the blocks of its low and high digits from the front of the two slices.
+    fn take<'a>(&self, reals: &mut &[f32], blocks: &mut &'a [f32]) -> (f64, [&'a [f32]; 2]) {
+        let (real, mut sizes) = (reals.split_off(..self.reals()).expect("the model fits the codec"), self.blocks());
+        let mut next = || blocks.split_off(..sizes.next().unwrap_or(0)).expect("the model fits the codec");
+        (real.first().map_or(0.0, |&real| real.into()), [next(), next()])
+    }
+
+    /// Takes its part from the front of the two slices.
     /// Returns the value, and whether it had to be brought back from well beyond a bound.
     pub fn decode(&self, reals: &mut &[f32], blocks: &mut &[f32]) -> (f64, bool) {
-        let real = reals.split_off(..self.reals()).expect("the model fits the codec");
-        let mut sizes = self.blocks();
-        let mut next = || blocks.split_off(..sizes.next().unwrap_or(0)).expect("the model fits the codec");
-        let (low, high) = (next(), next());
+        let (real, [low, high]) = self.take(reals, blocks);
         let largest = |block: &[f32]| (0..block.len()).max_by(|&a, &b| block[a].total_cmp(&block[b])).unwrap_or(0);
         let first = largest(high) * BASE;
         let state = first + largest(&low[..low.len().min(self.counts.len().saturating_sub(first))]);
-        match self.scale_in(state) {
-            Some(scale) => (scale.decode(real[0].into()), scale.overshoots(real[0].into())),
-            None => (self.atoms.get(state).copied().unwrap_or(f64::NAN), false),
+        (self.value(state, real), self.scale_in(state).is_some_and(|scale| scale.overshoots(real)))
+    }
+
+    /// Takes its part likewise, and returns the nearest of the `allowed` states and the real value.
+    pub fn read_among(&self, allowed: &[usize], reals: &mut &[f32], blocks: &mut &[f32]) -> (usize, f64) {
+        let (real, digits) = self.take(reals, blocks);
+        let score = |state: usize| self.digits(state).zip(digits).map(|(digit, block)| block[digit]).sum::<f32>();
+        (allowed.iter().copied().max_by(|&a, &b| score(a).total_cmp(&score(b))).unwrap_or(0), real)
+    }
+
+    pub fn value(&self, state: usize, real: f64) -> f64 {
+        self.scale_in(state)
+            .map_or_else(|| self.atoms.get(state).copied().unwrap_or(f64::NAN), |scale| scale.decode(real))
+    }
+
+    /// The value before it is rounded, and its slope along the real value.
+    pub fn smooth(&self, state: usize, real: f64) -> (f64, f64) {
+        self.scale_in(state).map_or((self.value(state, real), 0.0), |scale| scale.smooth(real))
+    }
+
+    /// Appends its blocks to a row that is in one of the `allowed` states. A block is settled by its one hot place, or else by its cold ones.
+    pub fn pin(&self, allowed: &[usize], known: &mut Known) {
+        for (position, size) in self.blocks().enumerate() {
+            let (start, mut is_allowed) = (known.x.len(), vec![false; size]);
+            allowed
+                .iter()
+                .filter_map(|&state| self.digits(state).nth(position))
+                .for_each(|digit| is_allowed[digit] = true);
+            let is_settled = is_allowed.iter().filter(|is_allowed| **is_allowed).count() == 1;
+            known.x.extend(is_allowed.iter().map(|&is_allowed| f32::from(is_allowed && is_settled)));
+            known.places.extend((0..size).filter(|&digit| is_allowed[digit] == is_settled).map(|digit| start + digit));
         }
     }
 }

@@ -46,6 +46,16 @@ impl Derived {
         coder.state(parent_value).and_then(|state| self.values[state]).unwrap_or(f64::NAN)
     }
 
+    /// Whether the parent's `state` gives this value, or for NaN any value at all.
+    pub fn allows(&self, state: usize, value: f64) -> bool {
+        self.values[state].is_some_and(|expected| value.is_nan() || expected == value)
+    }
+
+    /// Its value in the parent's `state`. Where that is missing, any that it has had.
+    pub fn filled(&self, state: usize) -> f64 {
+        self.values[state].or_else(|| self.values.iter().flatten().next().copied()).unwrap_or(f64::NAN)
+    }
+
     /// 0 if the row follows the rule.
     pub fn log_probability(&self, coder: &Coder, parent_value: f64, value: f64) -> f64 {
         if coder.state(parent_value).is_some_and(|state| same(self.values[state], value)) {

@@ -35,6 +35,9 @@ impl Inputs {
         }
         let (given, mut generated): (Vec<usize>, Vec<usize>) =
             (0..self.columns.len()).partition(|&column| self.is_given[column]);
+        if source.volume && self.shape.as_ref().is_none_or(|shape| shape.len() != 3) {
+            return Err("data.volume needs samples with three axes".into());
+        }
         let limits = self.limits(&generated, source)?;
         let mut headings = headings(&self.columns);
         let generator = match (&self.shape, &self.pixels) {
@@ -64,8 +67,15 @@ impl Inputs {
             coding: Coding::fit_vector(array),
         });
         let conditions = columns.chain(vectors).collect();
-        let mut codec =
-            Codec { headings, generated, generator, shape: self.shape.clone(), conditions, combinations: Vec::new() };
+        let mut codec = Codec {
+            headings,
+            generated,
+            generator,
+            shape: self.shape.clone(),
+            volume: source.volume,
+            conditions,
+            combinations: Vec::new(),
+        };
         if codec.reals() == 0 && codec.shares().is_empty() {
             return Err("there is nothing to generate: every column is given, left out or constant".into());
         }

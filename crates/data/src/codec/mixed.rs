@@ -21,7 +21,7 @@ const MOST_PARENTS: usize = 64;
 /// What a variable measures of its column.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Part {
+pub(super) enum Part {
     Value,
     /// The midnight before it.
     Day,
@@ -33,7 +33,7 @@ enum Part {
 
 impl Part {
     /// `row` gives the value of any column.
-    fn of(self, column: usize, row: impl Fn(usize) -> f64) -> f64 {
+    pub(super) fn of(self, column: usize, row: impl Fn(usize) -> f64) -> f64 {
         let to_microsecond = |seconds: f64| (seconds * 1e6).round() / 1e6;
         match self {
             Self::Value => row(column),
@@ -45,10 +45,10 @@ impl Part {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Variable {
-    column: usize,
-    part: Part,
-    coder: Coder,
+pub(super) struct Variable {
+    pub(super) column: usize,
+    pub(super) part: Part,
+    pub(super) coder: Coder,
 }
 
 impl Variable {
@@ -61,8 +61,8 @@ impl Variable {
 /// The variables of a table, in the order that the model holds them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mixed {
-    variables: Vec<Variable>,
-    derived: Vec<Derived>,
+    pub(super) variables: Vec<Variable>,
+    pub(super) derived: Vec<Derived>,
 }
 
 impl Mixed {

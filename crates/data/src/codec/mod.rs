@@ -8,6 +8,7 @@ mod derived;
 mod encoded;
 mod fit;
 mod mixed;
+mod partial;
 mod scale;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ pub use self::{
     affine::Affine,
     condition::{Coding, Condition},
     encoded::Encoded,
+    partial::{Known, Smooth},
 };
 use crate::{Column, Heading, Values};
 
@@ -50,6 +52,9 @@ pub struct Codec {
     pub generator: Generator,
     /// Height, width and perhaps channels, if they are an image.
     pub shape: Option<Vec<usize>>,
+    /// Whether the three axes of the shape are all of space.
+    #[serde(default)]
+    pub volume: bool,
     /// The conditions, in the order that the network reads them.
     pub conditions: Vec<Condition>,
     /// Every combination of categorical conditions that occurred.

@@ -114,6 +114,18 @@ impl Scale {
         self.support.value(at.max(self.bounds[0].unwrap_or(f64::MIN)).min(self.bounds[1].unwrap_or(f64::MAX)))
     }
 
+    /// The value at `z` with no rounding and no bounds, and its slope.
+    pub fn smooth(&self, z: f64) -> (f64, f64) {
+        let at = self.curve.backward(z);
+        let below = match &self.support {
+            Support::Real => return (at, self.curve.slope(at).recip()),
+            Support::Grid { .. } => at.floor(),
+            Support::Listed(values) => at.floor().clamp(0.0, values.len() as f64 - 2.0),
+        };
+        let (value, rise) = (self.support.value(below), self.support.value(below + 1.0) - self.support.value(below));
+        (value + (at - below) * rise, rise / self.curve.slope(at))
+    }
+
     /// log of the model units that one of the data's units takes up at `value`. For listed values the unit is one value.
     pub fn log_stretch(&self, value: f64) -> f64 {
         match self.support {

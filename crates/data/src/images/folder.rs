@@ -55,6 +55,17 @@ pub(super) fn read(source: &Source, with_classes: bool) -> Result<Images> {
     Ok(Images { stack: Stack { path: root.clone(), shape, values }, labels, file_column, notes })
 }
 
+pub(super) fn check_size(root: &Path, size @ [height, width]: [usize; 2]) -> Result<()> {
+    let check = |path: &Path| match file::size(path)? {
+        found if found == size => Ok(()),
+        [tall, wide] => Err(Error::content(
+            path,
+            format!("expected an image {height} high and {width} wide, not {tall} and {wide}"),
+        )),
+    };
+    each_file(&walk(root, None, &mut Vec::new())?, check).map(drop)
+}
+
 /// The error is that of the first bad file, whichever thread meets one first.
 fn each_file<T: Send>(files: &[PathBuf], read: impl Fn(&Path) -> Result<T> + Sync) -> Result<Vec<T>> {
     files.chunks(256).flat_map(|chunk| chunk.par_iter().map(|path| read(path)).collect::<Vec<_>>()).collect()

@@ -45,6 +45,9 @@ impl Content {
         if source.resize.is_some_and(|size| size.iter().any(|side| !(1..=MAX_SIDE).contains(side))) {
             return Err(Error::content(path, format!("each side of data.resize must be from 1 to {MAX_SIDE}")));
         }
+        if source.volume && source.resize.is_some() {
+            return Err(Error::content(path, "data.resize is for images, not volumes"));
+        }
         let table = if path.is_dir() || is_image(path) {
             return folder::read(source, true).map(Self::Images);
         } else if is_array(path) {
@@ -104,9 +107,15 @@ impl Images {
         Ok(images)
     }
 
+    /// The same for image files that must have the right size already, as a measurement or a mask must.
+    pub fn read_exact(path: &Path, shape: &[usize], range: [f64; 2]) -> Result<Self> {
+        folder::check_size(path, [shape[0], shape[1]]).and_then(|()| Self::read_like(path, shape, range))
+    }
+
     fn of_array(mut stack: Stack, source: &Source) -> Result<Self> {
         let mut notes = Vec::new();
         if let [count, channels @ (1 | 3 | 4), height, width @ (5..)] = stack.shape[..]
+            && !source.volume
             && source.shape.as_deref() != Some(&stack.shape[1..])
         {
             notes.push(format!("the shape {:?} has channels first: samples will have them last", stack.shape));

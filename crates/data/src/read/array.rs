@@ -24,7 +24,7 @@ pub struct Stack {
 impl Stack {
     /// Reads an idx file, or else a `.npy` file.
     pub fn read(path: &Path) -> Result<Self> {
-        let (shape, values) = if idx::is_named(path) { idx::read(path) } else { npy::read(path) }?;
+        let (shape, values) = if idx::is_named(path) { idx::read(path) } else { npy::read(path, false) }?;
         Ok(Self { path: path.into(), shape, values })
     }
 
@@ -82,6 +82,11 @@ impl Array {
     /// Reads a `.npy` or an idx file.
     pub fn read(path: &Path) -> Result<Self> {
         Stack::read(path).map(Self::from)
+    }
+
+    /// Reads a `.npy` file of complex numbers. Each is two values: its real part, then its imaginary part.
+    pub fn read_complex(path: &Path) -> Result<Self> {
+        npy::read(path, true).map(|(shape, values)| Stack { path: path.into(), shape, values }.into())
     }
 
     /// The number of values in each entry of the first axis.

@@ -6,14 +6,19 @@ use std::{
     path::Path,
 };
 
-use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar, half::f16};
+use npyz::{
+    DType, NpyFile, NpyHeader, Order, TypeChar,
+    half::f16,
+    num_complex::{Complex32, Complex64},
+};
 
 use crate::{Error, Result, Values};
 
 /// NumPy's own reader refuses headers a fraction of this size.
 const MAX_HEADER_BYTES: u32 = 1 << 16;
 
-pub(super) fn read(path: &Path) -> Result<(Vec<usize>, Values)> {
+/// A complex array gives each value's real part, then its imaginary part.
+pub(super) fn read(path: &Path, is_complex: bool) -> Result<(Vec<usize>, Values)> {
     let invalid = |cause: &dyn std::fmt::Display| Error::content(path, format!("not a readable .npy file: {cause}"));
     let mut file = BufReader::new(File::open(path).map_err(Error::io(path))?);
     let length = file.get_ref().metadata().map_err(Error::io(path))?.len();
@@ -45,7 +50,21 @@ pub(super) fn read(path: &Path) -> Result<(Vec<usize>, Values)> {
             )
         };
     }
+    let parts = |values: Vec<[f64; 2]>| Values::F64(values.into_flattened());
     let values = match (dtype.type_char(), dtype.size_field()) {
+        (TypeChar::Complex, 8) if is_complex => parts(
+            file.into_vec::<Complex32>()
+                .map_err(|cause| invalid(&cause))?
+                .into_iter()
+                .map(|z| [z.re.into(), z.im.into()])
+                .collect(),
+        ),
+        (TypeChar::Complex, 16) if is_complex => parts(
+            file.into_vec::<Complex64>().map_err(|cause| invalid(&cause))?.into_iter().map(|z| [z.re, z.im]).collect(),
+        ),
+        _ if is_complex => {
+            return Err(Error::content(path, format!("expected complex numbers, but its dtype is {dtype}")));
+        }
         (TypeChar::Float, 2) => read!(F32, f16, f32::from),
         (TypeChar::Float, 4) => read!(F32, f32, f32::from),
         (TypeChar::Float, 8) => read!(F64, f64, f64::from),
@@ -63,8 +82,13 @@ pub(super) fn read(path: &Path) -> Result<(Vec<usize>, Values)> {
         }
     };
     let shape: Vec<usize> = shape.into_iter().map(|axis| axis as usize).collect();
+    let size = 1 + usize::from(is_complex);
     let in_fortran_order =
         |index| shape.iter().rev().fold((index, 0), |(rest, at), axis| (rest / axis, at * axis + rest % axis)).1;
-    let values = if order == Order::Fortran { values.permuted(in_fortran_order) } else { values };
+    let values = if order == Order::Fortran {
+        values.permuted(|k| in_fortran_order(k / size) * size + k % size)
+    } else {
+        values
+    };
     Ok((shape, values))
 }

@@ -7,7 +7,11 @@ mod parquet;
 use std::io;
 
 pub(crate) use self::csv::unguard;
-pub use self::{csv::CsvWriter, npy::NpyWriter, parquet::ParquetWriter};
+pub use self::{
+    csv::CsvWriter,
+    npy::{NpyWriter, write_complex},
+    parquet::ParquetWriter,
+};
 
 /// Takes rows a batch at a time, so that memory does not grow with their number.
 pub trait RowWriter {

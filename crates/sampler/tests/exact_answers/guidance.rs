@@ -153,6 +153,8 @@ fn exact_guidance_hits_the_target_that_plain_guidance_misses() {
 struct Walk(f64);
 
 impl Process for Walk {
+    const POLICY: tiltflow_sampler::Policy = tiltflow_sampler::Exact::POLICY;
+
     type Particle = f64;
 
     fn stages(&self) -> usize {

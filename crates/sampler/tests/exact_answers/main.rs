@@ -3,6 +3,8 @@
 mod guidance;
 mod likelihood;
 mod logic;
+mod operators;
+mod restore;
 mod solvers;
 
 use burn::tensor::Device;

@@ -23,6 +23,8 @@ pub(crate) struct Images {
     range: [f64; 2],
     /// For 16-bit files, the values that they use, to which a sheet is stretched.
     deep: Option<[f64; 2]>,
+    /// The slices of a volume, of which a sheet shows the middle one. An image has one.
+    slices: usize,
 }
 
 /// What a sheet says of its images.
@@ -32,6 +34,8 @@ pub(crate) enum Labels<'a> {
     Title(&'a str),
     /// A label beside each row.
     Rows(&'a [String]),
+    /// A title above each column.
+    Columns(&'a [String]),
     /// A caption under each image.
     Each(&'a [String]),
 }
@@ -41,12 +45,19 @@ impl Images {
         let (Some(shape), Generator::Affine(affine)) = (codec.image(), &codec.generator) else {
             return Err(Error::Invalid("the samples are not images: train with data.shape".into()));
         };
+        if codec.volume {
+            return Ok(Self { slices: shape[0], ..Self::of([shape[1], shape[2], 1], affine.png_range(), None)? });
+        }
         Self::of(shape, affine.png_range(), affine.range.filter(|_| affine.bits == Some(16)))
     }
 
     pub fn of([height, width, channels]: [usize; 3], range: [f64; 2], deep: Option<[f64; 2]>) -> Result<Self> {
         require([1, 3, 4].contains(&channels), format!("a PNG has 1, 3 or 4 channels, not {channels}: write a .npy"))?;
-        Ok(Self { height: height as u32, width: width as u32, channels, range, deep })
+        Ok(Self { height: height as u32, width: width as u32, channels, range, deep, slices: 1 })
+    }
+
+    pub fn range(&self) -> [f64; 2] {
+        self.range
     }
 
     /// The image as its own file holds it.
@@ -84,19 +95,24 @@ impl Images {
     }
 
     pub fn sheet(&self, pixels: &[f64], labels: Labels) -> Picture {
-        let images = pixels.chunks_exact((self.width * self.height) as usize * self.channels);
+        let images = pixels
+            .chunks_exact((self.width * self.height) as usize * self.channels)
+            .skip(self.slices / 2)
+            .step_by(self.slices);
         let (count, (width, height)) = (images.len() as u32, self.cell());
         let room = |text: &str| if text.is_empty() { 0 } else { TEXT.1 * text.chars().count() as u32 + 14 };
         let square = f64::from(count).sqrt().ceil() as u32;
         let (texts, across) = match labels {
             Labels::Title(title) => (vec![clip(title, 80)], square),
             Labels::Rows(rows) => (rows.iter().map(|label| clip(label, 32)).collect(), count / rows.len() as u32),
+            Labels::Columns(titles) => (titles.into(), titles.len() as u32),
             Labels::Each(all) => (all.iter().map(|label| clip(label, (width as usize / 7).max(2))).collect(), square),
         };
         let longest = texts.iter().map(|text| room(text)).max().unwrap_or(0);
         let (left, top, below) = match labels {
             Labels::Title(_) => (GAP, GAP + longest.min(TEXT.0 + GAP), GAP),
             Labels::Rows(_) => (longest + GAP, GAP, GAP),
+            Labels::Columns(_) => (GAP, TEXT.0, GAP),
             Labels::Each(_) => (GAP, GAP, TEXT.0),
         };
         let corner = |k: u32| (left + k % across * (width + GAP), top + k / across * (height + below));
@@ -106,6 +122,7 @@ impl Images {
                 let ((x, y), size) = match labels {
                     Labels::Title(_) => ((GAP, GAP + 2), 18),
                     Labels::Rows(_) => ((8, (corner(k * across).1 + height / 2).saturating_sub(8)), 18),
+                    Labels::Columns(_) => ((corner(k).0, GAP), 13),
                     Labels::Each(_) => ((corner(k).0, corner(k).1 + height + 2), 13),
                 };
                 area.draw(&Text::new(text.as_str(), (x as i32, y as i32), (FONT, size)))

@@ -39,7 +39,7 @@ fn a_folder_trains_a_unet_that_every_command_can_use() {
     bars(&desk, "steps = 700\nclassifier = true");
     desk.run("train bars.toml");
     assert_eq!(desk.json("info runs/bars")["kind"], "unet");
-    for method in ["cfg", "classifier --guidance 2"] {
+    for method in ["cfg", "classifier --guidance 4"] {
         assert!(share_across(&desk, &format!("--given label=across --method {method}")) > 0.8, "{method}");
         assert!(share_across(&desk, &format!("--given label=down --method {method}")) < 0.1, "{method}");
     }

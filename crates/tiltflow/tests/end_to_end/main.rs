@@ -4,6 +4,8 @@ mod configs;
 mod format;
 mod guidance;
 mod images;
+mod imputation;
+mod restore;
 mod runs;
 mod sampling;
 mod tables;

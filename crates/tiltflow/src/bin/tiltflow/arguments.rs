@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use tiltflow::{DeviceChoice, Extra, Method, Request, Scoring, Solver};
+use tiltflow::{Damage, DeviceChoice, Extra, Measured, Method, Request, Restorer, Scoring, Solver};
+
+const OPERATORS: &str = "matrix:A.npy, mask:M.npy or .png, blur:SIGMA or KERNEL.npy, downsample:K, mri:M.npy, ct:ANGLES or cryoem:POSES.csv";
 
 /// Conditional flow matching: train a flow on your data, then steer its samples.
 #[derive(Parser)]
@@ -63,6 +65,28 @@ pub enum Command {
         after_help = "Example:\n  tiltflow sample runs/digits --given label=7 --guidance 2 -n 64 --out sevens.png"
     )]
     Sample(Sample),
+    /// Sample what lay behind noisy measurements, or fill a table's empty cells
+    #[command(
+        after_help = "Examples:\n  tiltflow restore runs/digits --measured blurred.npy --operator blur:1 --noise 0.5 --out sharp.png\n  tiltflow restore runs/penguins --measured datasets/penguins.csv -n 5 --out filled.csv"
+    )]
+    Restore(Restore),
+    /// Damage clean data, to try restore on
+    #[command(after_help = "Example:\n  tiltflow measure clean.npy --operator blur:1 --noise 0.5 --out blurred.npy")]
+    Measure {
+        /// An array, an image, a folder of images, or a table of numbers
+        file: PathBuf,
+        #[arg(long, value_name = "SPEC", help = OPERATORS)]
+        operator: String,
+        /// The standard deviation of the noise to add, in the data's units
+        #[arg(long, value_name = "SIGMA", default_value_t = 0.0, allow_negative_numbers = true)]
+        noise: f64,
+        /// A .npy file
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        /// Set a key of the [data] section, such as data.resize=[64,64]
+        #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+        set: Vec<(String, String)>,
+    },
     /// Measure fidelity against diversity over guidance scales
     #[command(after_help = "Example:\n  tiltflow sweep runs/digits --guidance 0.5,1,2,4 --out sweep.png")]
     Sweep {
@@ -141,51 +165,100 @@ pub struct Sample {
     /// Samples for each row of conditions
     #[arg(short, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
     n: u64,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    steering: Steering,
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// A run folder, or a Gaussian mixture in a .json file
+    pub model: PathBuf,
+    /// A .npy with a measurement in each entry of its first axis, images, or a table with empty cells
+    #[arg(long, value_name = "FILE")]
+    measured: PathBuf,
+    #[arg(long, value_name = "SPEC", help = OPERATORS)]
+    operator: Option<String>,
+    /// The standard deviation of the measurements' noise, in the data's units
+    #[arg(long, value_name = "SIGMA", default_value_t = 0.0, allow_negative_numbers = true)]
+    noise: f64,
+    /// Samples for each measurement [default: 8, or 1 with no --operator]
+    #[arg(short, value_parser = clap::value_parser!(u64).range(1..))]
+    n: Option<u64>,
+    /// A .csv, .parquet, .npy or .png file, or a folder for images [default: CSV on standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// particles, moments, dps, pigdm, ddrm or red-diff [default: the most accurate for the problem's size]
+    #[arg(long, value_name = "NAME")]
+    method: Option<Restorer>,
+    /// A factor on the step of dps and red-diff
+    #[arg(long, value_name = "FACTOR", default_value_t = 1.0)]
+    step_size: f32,
+    /// The true images, for PSNR and SSIM
+    #[arg(long, value_name = "FILE")]
+    clean: Option<PathBuf>,
+    /// Also write a .png of the measurements, samples, mean and spread
+    #[arg(long, value_name = "FILE")]
+    figure: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    guidance: Guidance,
+}
+
+#[derive(Args)]
+struct Target {
     /// A file with one row of conditions in each row
     #[arg(long, value_name = "FILE")]
     given_file: Option<PathBuf>,
     /// Aim at p(x)·p(y|x)^S: 0 is unconditional, 1 the plain conditional, and more favours what is typical of the condition
     #[arg(long, value_name = "S", default_value_t = 1.0, allow_negative_numbers = true)]
     guidance: f32,
-    #[command(flatten)]
-    steering: Steering,
 }
 
 #[derive(Args)]
 pub struct Steering {
+    #[command(flatten)]
+    guidance: Guidance,
+    /// Follow p(x)·p(y|x)^S truly, which plain guidance does only at 0 and 1
+    #[arg(long)]
+    exact: bool,
+    /// cfg or classifier [default: cfg, unless only the classifier knows a condition]
+    #[arg(long, value_name = "NAME")]
+    method: Option<Method>,
+    /// euler, midpoint, heun, multistep, adaptive or stochastic
+    #[arg(long, value_name = "NAME", default_value = "multistep")]
+    solver: Solver,
+    /// The error that the adaptive solver allows a step
+    #[arg(long, default_value_t = Request::new(1).tolerance)]
+    tolerance: f32,
+}
+
+#[derive(Args)]
+#[group(id = "terms")]
+struct Guidance {
     /// A condition. For a vector, the value is a .npy file
     #[arg(long, value_name = "COL=VALUE", value_parser = pair)]
     given: Vec<(String, String)>,
     /// COL=VALUE terms with and, or, not and brackets
     #[arg(long, value_name = "EXPR")]
     compose: Option<String>,
-    /// Follow p(x)·p(y|x)^S truly, which plain guidance does only at 0 and 1
-    #[arg(long)]
-    exact: bool,
     /// Add a guidance term, at its own scale or that of --guidance
     #[arg(long, value_name = "COL=VALUE[@S]")]
     add: Vec<Extra>,
     /// Subtract a guidance term, at its own scale or that of --guidance
     #[arg(long, value_name = "COL=VALUE[@S]")]
     avoid: Vec<Extra>,
-    /// cfg or classifier [default: cfg, unless only the classifier knows a condition]
-    #[arg(long, value_name = "NAME")]
-    method: Option<Method>,
     /// Guide beyond S = 1 only at times from A to B, where 0 is noise and 1 is data
     #[arg(long, value_name = "A,B", value_parser = interval)]
     interval: Option<[f32; 2]>,
     /// Project that part of the guidance, against the overshoot of a large S
     #[arg(long)]
     projected: bool,
-    /// euler, midpoint, heun, multistep, adaptive or stochastic
-    #[arg(long, value_name = "NAME", default_value = "multistep")]
-    solver: Solver,
-    /// The solver's steps [default: enough for that solver]
+    /// Steps from noise to data [default: enough for the method]
     #[arg(long, value_name = "N")]
     steps: Option<usize>,
-    /// The error that the adaptive solver allows a step
-    #[arg(long, default_value_t = Request::new(1).tolerance)]
-    tolerance: f32,
 }
 
 #[derive(Args)]
@@ -210,19 +283,43 @@ impl RealRows {
 
 impl Sample {
     pub fn request(self, common: &Common) -> Request {
-        let mut request = self.steering.request(self.n, common).guidance(self.guidance);
+        self.target.apply(self.steering.request(self.n, common))
+    }
+}
+
+impl Restore {
+    pub fn restore(self, common: &Common) -> tiltflow::Restore {
+        let n = self.n.unwrap_or(if self.operator.is_some() { 8 } else { 1 });
+        let mut restore =
+            tiltflow::Restore::new(self.target.apply(self.guidance.request(n, common)), Measured::File(self.measured));
+        (restore.operator, restore.noise) = (self.operator.map(Damage::Named), self.noise);
+        (restore.method, restore.step_size, restore.clean, restore.figure) =
+            (self.method, self.step_size, self.clean, self.figure);
+        restore
+    }
+}
+
+impl Target {
+    fn apply(self, mut request: Request) -> Request {
         request.given_file = self.given_file;
-        request
+        request.guidance(self.guidance)
     }
 }
 
 impl Steering {
     pub fn request(self, n: u64, common: &Common) -> Request {
+        let mut request = self.guidance.request(n, common);
+        (request.exact, request.method, request.solver, request.tolerance) =
+            (self.exact, self.method, self.solver, self.tolerance);
+        request
+    }
+}
+
+impl Guidance {
+    fn request(self, n: u64, common: &Common) -> Request {
         let mut request = Request::new(n as usize).seed(common.seed.unwrap_or(0));
         (request.given, request.compose, request.add, request.avoid) = (self.given, self.compose, self.add, self.avoid);
-        (request.exact, request.method, request.interval, request.projected) =
-            (self.exact, self.method, self.interval, self.projected);
-        (request.solver, request.steps, request.tolerance) = (self.solver, self.steps, self.tolerance);
+        (request.interval, request.projected, request.steps) = (self.interval, self.projected, self.steps);
         request.batch_size = common.batch_size.map(|size| size as usize);
         request
     }

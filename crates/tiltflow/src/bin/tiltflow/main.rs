@@ -63,10 +63,28 @@ impl Session {
             Command::Sample(arguments) => {
                 let (engine, out) = (self.engine()?, arguments.out.clone());
                 let model = Model::open(&arguments.model, &engine)?;
-                self.wrote(
-                    model.sample_to(&arguments.request(&self.common), out.as_deref(), &self.terminal)?,
+                let drawn = model.sample_to(&arguments.request(&self.common), out.as_deref(), &self.terminal)?;
+                self.wrote(drawn.rows, &drawn, out.as_deref())
+            }
+            Command::Restore(arguments) => {
+                let (engine, out) = (self.engine()?, arguments.out.clone());
+                let restored = Model::open(&arguments.model, &engine)?.restore_to(
+                    &arguments.restore(&self.common),
                     out.as_deref(),
-                )
+                    &self.terminal,
+                )?;
+                self.wrote(restored.drawn.rows, &restored, out.as_deref())?;
+                match restored.scores {
+                    Some(scores) if out.is_none() => writeln!(io::stderr(), "{scores}")?,
+                    Some(scores) if !self.common.json => self.print(&scores)?,
+                    _ => {}
+                }
+                Ok(())
+            }
+            Command::Measure { file, operator, noise, out, set } => {
+                let (data, seed) = (overridden(Config::new(file), &set)?.data, self.common.seed.unwrap_or(0));
+                let rows = tiltflow::measure(&data, (&operator, noise), seed, &out, &self.cpu()?, &self.terminal)?;
+                self.wrote(rows, &Drawn { rows, ..Drawn::default() }, Some(&out))
             }
             Command::Sweep { model, guidance, n, out, steering } => {
                 out.as_deref().map_or(Ok(()), Sweep::check_plot)?;
@@ -86,13 +104,13 @@ impl Session {
                 let mean = found.iter().map(|row| row.log_density).sum::<f64>() / found.len() as f64;
                 self.terminal.clear();
                 self.terminal.note(&format!("mean log-density: {mean:.4} nats"));
-                self.wrote(Drawn { rows: found.len(), ..Drawn::default() }, out.as_deref())
+                self.wrote(found.len(), &Drawn { rows: found.len(), ..Drawn::default() }, out.as_deref())
             }
             Command::Calibrate(rows) => self.print(
                 &Model::open(&rows.model, &self.engine()?)?.calibrate(&rows.scoring(&self.common), &self.terminal)?,
             ),
             Command::Compare { real, samples, out, set } => {
-                let engine = Engine::new(DeviceChoice::Cpu, self.common.threads.map(usize::from))?;
+                let engine = self.cpu()?;
                 let comparison =
                     tiltflow::compare(&overridden(Config::new(real), &set)?.data, samples, &engine, &self.terminal)?;
                 out.map_or(Ok(()), |out| comparison.write_page(out))?;
@@ -124,17 +142,21 @@ impl Session {
         Ok(engine)
     }
 
+    fn cpu(&self) -> Result<Engine> {
+        Ok(Engine::new(DeviceChoice::Cpu, self.common.threads.map(usize::from))?)
+    }
+
     fn print(&self, result: &(impl Serialize + Display)) -> Result<()> {
         self.terminal.clear();
         let text = if self.common.json { serde_json::to_string_pretty(result)? } else { result.to_string() };
         Ok(writeln!(io::stdout(), "{text}")?)
     }
 
-    fn wrote(&self, drawn: Drawn, out: Option<&Path>) -> Result<()> {
+    fn wrote(&self, rows: usize, report: &impl Serialize, out: Option<&Path>) -> Result<()> {
         self.terminal.clear();
         match out {
-            Some(_) if self.common.json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&drawn)?)?,
-            Some(out) => self.terminal.note(&format!("wrote {} rows to {}", drawn.rows, out.display())),
+            Some(_) if self.common.json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(report)?)?,
+            Some(out) => self.terminal.note(&format!("wrote {rows} rows to {}", out.display())),
             None => {}
         }
         Ok(())
