@@ -30,3 +30,10 @@ pictures:
     target/release/tiltflow sweep runs/digits --out docs/images/sweep.png
     target/release/tiltflow sample configs/mixture.json --given colour=red --guidance 5 -n 3000 --out docs/images/plain.png
     target/release/tiltflow sample configs/mixture.json --given colour=red --guidance 5 -n 3000 --exact --out docs/images/exact.png
+
+# Train on MNIST, and make its pictures in docs/images. CLEAN holds other digits, and MASK is a 28×28 mask
+mnist-pictures CLEAN MASK:
+    cargo run --release -- train configs/mnist.toml --resume
+    cp runs/mnist/preview.png docs/images/mnist.png
+    target/release/tiltflow measure {{CLEAN}} --operator mask:{{MASK}} --noise 12.75 --out runs/seen.npy
+    target/release/tiltflow restore runs/mnist --measured runs/seen.npy --operator mask:{{MASK}} --noise 12.75 --clean {{CLEAN}} --out docs/images/restored.png

@@ -9,12 +9,12 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 METHODS = ["particles", "moments", "pigdm", "dps", "ddrm", "red-diff"]
 RNG = np.random.default_rng(0)
 

@@ -17,14 +17,16 @@ pub struct Gaps {
 
 impl Gaps {
     /// Reads `path`, and adds its conditions to `query`. There an empty category has a stand-in.
-    pub fn read(path: &Path, codec: &Codec, source: &Source, query: &mut Query) -> Result<Self> {
+    /// Only the first `known` of the codec's conditions count, since a classifier may have added more.
+    pub fn read(path: &Path, (codec, known): (&Codec, usize), source: &Source, query: &mut Query) -> Result<Self> {
         let source = source.for_file(path);
         let table = Table::read(path, &source)?;
         let mut places = vec![None; table.names.len()];
         for (place, column) in table.generated_columns(codec)?.into_iter().enumerate() {
             places[column] = Some(codec.generated[place]);
         }
-        let conditions = table.condition_columns(codec);
+        let mut conditions = table.condition_columns(codec);
+        conditions.retain(|&(_, index)| index < known);
         conditions.iter().for_each(|&(column, index)| places[column] = codec.conditions[index].column);
 
         let wanted: Vec<_> = places

@@ -47,6 +47,8 @@ pub struct Info {
     pub conditions: Vec<ColumnInfo>,
     /// The values of `--method` that it supports.
     pub methods: Vec<&'static str>,
+    /// Those of `restore`.
+    pub restorers: Vec<&'static str>,
     /// The values of `--solver`.
     pub solvers: Vec<&'static str>,
     /// How training went. A mixture has none, nor has a run that is unfinished.
@@ -117,8 +119,8 @@ impl Model<'_> {
             ]
             .into_iter()
             .filter_map(|(method, works)| works.then_some(method))
-            .chain(Restorer::ALL.map(|(_, name)| name))
             .collect(),
+            restorers: Restorer::ALL.map(|(_, name)| name).into(),
             solvers: Solver::ALL.map(|(_, name)| name).into(),
             training: read_json(&self.path.join(SUMMARY)).ok(),
         }
@@ -138,7 +140,9 @@ impl fmt::Display for Info {
             if self.conditions.is_empty() { " none" } else { "" },
             listing(&self.conditions, "  ")
         )?;
-        write!(out, "methods: {}\nsolvers: {}", names::list(&self.methods), names::list(&self.solvers))?;
+        let [methods, restorers, solvers] =
+            [&self.methods, &self.restorers, &self.solvers].map(|list| names::list(list));
+        write!(out, "methods: {methods}\nrestore methods: {restorers}\nsolvers: {solvers}")?;
         match &self.training {
             Some(summary) => write!(out, "\ntraining: {summary}"),
             None if self.kind == "mixture" => Ok(()),

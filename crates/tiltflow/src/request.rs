@@ -6,6 +6,7 @@ use tiltflow_sampler::{Method, Sampler, Solver};
 
 use crate::{Result, error::require};
 
+const MAX_SAMPLES: usize = 1 << 40;
 const MAX_STEPS: usize = 100_000;
 const MAX_BATCH: usize = 65_536;
 const MAX_SCALE: f32 = 100.0;
@@ -112,6 +113,11 @@ impl Request {
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
         self
+    }
+
+    /// Refuses too many samples for this many rows.
+    pub(crate) fn check_total(&self, rows: usize) -> Result<()> {
+        require(self.n.saturating_mul(rows) <= MAX_SAMPLES, format!("the limit is {MAX_SAMPLES} samples"))
     }
 
     pub(crate) fn check(&self) -> Result<()> {

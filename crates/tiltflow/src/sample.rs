@@ -9,13 +9,10 @@ use tiltflow_sampler::{Aim, Exact, Models, survivors};
 
 use crate::{
     Model, Observer, Request, Result,
-    error::require,
     islands::Island,
     output::{self, Batches},
     steering::{Steering, aims},
 };
-
-const MAX_SAMPLES: usize = 1 << 40;
 
 /// How much was drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -93,10 +90,7 @@ impl<'a> Job<'a> {
     pub fn new(model: &'a Model, request: &'a Request, observer: &'a dyn Observer) -> Result<Self> {
         request.check()?;
         let steering = Steering::new(model, request, observer)?;
-        require(
-            request.n.saturating_mul(steering.query.rows) <= MAX_SAMPLES,
-            format!("the limit is {MAX_SAMPLES} samples"),
-        )?;
+        request.check_total(steering.query.rows)?;
         steering.choices(0)?;
         Ok(Self { model, request, steering, observer })
     }

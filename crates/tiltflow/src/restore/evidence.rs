@@ -34,7 +34,12 @@ impl Evidence {
                     restore.noise == 0.0,
                     "--noise needs --operator: the known cells of a table are taken as exact",
                 )?;
-                return Ok(Self::Gaps(Gaps::read(path, codec, &model.source, query)?));
+                return Ok(Self::Gaps(Gaps::read(
+                    path,
+                    (codec, model.field.conditions().0.len()),
+                    &model.source,
+                    query,
+                )?));
             }
             (None, _) => {
                 require(

@@ -46,6 +46,7 @@ impl<'a> Problem<'a> {
                 query.rows
             ),
         )?;
+        request.check_total(evidence.count())?;
         let steering = Steering::with_query(model, request, query, observer)?;
         steering.choices(0)?;
 

@@ -25,3 +25,13 @@ fn format_1_gives_the_samples_that_it_gave_when_it_was_saved() {
     }
     assert_eq!(desk.json(&format!("info '{}'", run.display()))["training"]["steps"], 200);
 }
+
+#[test]
+fn format_2_gives_the_images_that_it_gave_when_it_was_saved() {
+    let (desk, run) = (Desk::new(), shipped("crates/tiltflow/tests/format_2"));
+    desk.run(&format!("sample '{}' -n 2 --solver heun --steps 8 --given label=down --out made.npy", run.display()));
+    let [expected, found] =
+        [run.join("made.npy"), desk.path("made.npy")].map(|path| tiltflow_data::Array::read(&path).unwrap());
+    assert_eq!(found.shape, expected.shape);
+    assert!(found.values.iter().zip(&expected.values).all(|(a, b)| (a - b).abs() <= 1.0));
+}

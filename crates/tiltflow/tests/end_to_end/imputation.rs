@@ -43,6 +43,8 @@ const GAPS: &str = "ID;z;x;y;size;zone;region;arm;start;end\n\
 #[test]
 fn every_kind_of_cell_is_filled_from_the_rest_and_known_cells_stay() {
     let desk = trained("given = ['arm']\nignore = ['id']");
+    // A classifier's further columns are no conditions of the flow.
+    desk.run("train t.toml --resume --set train.classifier=[size]");
     desk.write("gaps.csv", GAPS);
     let made = desk.run("restore runs/t --measured gaps.csv -n 200");
     assert!(

@@ -151,7 +151,7 @@ fn what_does_not_fit_is_refused_with_what_was_expected() {
 fn a_trained_networks_posterior_is_far_nearer_by_default_than_by_dps() {
     let (desk, mut stream) = (Desk::new(), Stream::new(3, Purpose::Sample));
     let draw = |stream: &mut Stream| [0; 2].map(|_| 8.0 * ((stream.uniform() * 5.0).floor() - 2.0) + stream.normal());
-    desk.table("grid", "a,b", 20_000, "[train]\nsteps = 2500\nbatch = 256\n[model]\ndepth = 4", |stream| {
+    desk.table("grid", "a,b", 20_000, "[train]\nsteps = 9000\nbatch = 256\n[model]\nwidth = 32\ndepth = 6", |stream| {
         draw(stream).map(|x| x.to_string()).join(",")
     });
     desk.run("train grid.toml");
