@@ -63,7 +63,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn idx_of_any_type_reads_plain_or_gzipped() {
     let mut rng = rng();
-    let each: [(u8, fn(i8) -> Vec<u8>); 6] = [
+    type Spell = fn(i8) -> Vec<u8>;
+    let each: [(u8, Spell); 6] = [
         (8, |k| vec![k as u8]),
         (9, |k| vec![k as u8]),
         (11, |k| i16::from(k).to_be_bytes().into()),
