@@ -39,7 +39,7 @@ impl Gaps {
             .map(|column| places[column].and_then(|_| parsed.next()).unwrap_or_else(|| text(&table, column)));
         let gaps = Self { rows: table.rows(), columns: columns.collect(), places };
 
-        for (column, index) in conditions {
+        for &(column, index) in &conditions {
             let (mut values, levels) = (gaps.columns[column].values.clone(), codec.conditions[index].coding.levels());
             for (row, value) in values.iter_mut().enumerate().filter(|(_, value)| value.is_nan()) {
                 let category = codec.category_positions().position(|other| other == index);
@@ -51,6 +51,7 @@ impl Gaps {
             }
             query.give_values(codec, &table, (column, index), values)?;
         }
+        query.check_absent(codec, &table, &conditions)?;
         if query.rows > 1 && query.rows != gaps.rows {
             return Err(crate::Error::content(
                 path,

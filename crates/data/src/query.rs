@@ -82,7 +82,11 @@ impl Query {
         let found = table.condition_columns(codec);
         self.notes.extend(table.notes.clone());
         self.give_columns(codec, table, &found, source)?;
-        // A stray column may be a misspelt condition, and sampling without that one would be wrong.
+        self.check_absent(codec, table, &found).map(|()| found.len())
+    }
+
+    /// A stray column may be a misspelt condition, and sampling without that one would be wrong.
+    pub(crate) fn check_absent(&mut self, codec: &Codec, table: &Table, found: &[(usize, usize)]) -> Result<()> {
         let absent: Vec<&str> = codec
             .conditions
             .iter()
@@ -104,7 +108,7 @@ impl Query {
         if !absent.is_empty() && !found.is_empty() {
             self.notes.push(format!("{} does not give {}", table.path.display(), names::list(&absent)));
         }
-        Ok(found.len())
+        Ok(())
     }
 
     /// `found` pairs a column of the table with a condition.

@@ -50,9 +50,10 @@ fn a_folder_trains_a_unet_that_every_command_can_use() {
     let first = image::open(desk.path("made/00.png")).unwrap();
     assert!(first.color() == image::ColorType::L8 && first.as_bytes().iter().all(|value| (10..104).contains(value)));
     let distance = |samples: &str| {
-        desk.json(&format!("compare bars {samples} --out r.html"))["sliced_wasserstein"]["value"].as_f64().unwrap()
+        desk.json(&format!("compare bars {samples} --out r.html"))["pair_error"]["value"].as_f64().unwrap()
     };
     assert!(distance("made") < 0.6 * distance("made.npy"), "one class alone is further from the whole");
+    assert_eq!(desk.json("compare bars bars")["memorisation"]["copies"], 1.0);
     assert!(String::from_utf8(desk.read("r.html")).unwrap().contains("data:image/png"));
     assert_eq!(desk.run("likelihood runs/bars --input made/00.png --draws 2").lines().count(), 2);
 

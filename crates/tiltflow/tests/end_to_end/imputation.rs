@@ -98,4 +98,6 @@ fn a_mixtures_empty_cells_follow_its_conditional_law() {
     assert_near(mean(&b[..2000]), 6.0 * red - 3.0, 0.2);
     assert_near(mean(&b[2000..]), -3.0, 0.08);
     assert_near(deviation(&b[2000..]), 1.0, 0.06);
+    desk.write("typo.csv", "a,b,color\n0.5,,red\n");
+    desk.refuses("restore m.json --measured typo.csv", &["Did you mean \"colour\""]);
 }
