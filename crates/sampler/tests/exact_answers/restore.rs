@@ -83,16 +83,18 @@ fn gaussian_methods_give_a_gaussians_posterior_at_any_noise() {
 
 #[test]
 fn the_approximate_methods_fit_what_is_seen_and_leave_the_rest_to_the_prior() {
-    // RED-diff finds the mode, so it has no spread. DDRM's steps lose some.
-    for (method, spread, tolerance) in
-        [(Restorer::Dps, 1.0, 0.06), (Restorer::Ddrm, 1.0, 0.12), (Restorer::RedDiff, 0.0, 0.15)]
-    {
-        assert_moments(
-            &restore(&gaussian(1.0), method, &seen(Select(vec![0]), 1.5, 0.0), (&[], 1.0), 3000),
-            [1.5, 0.5, 0.0, spread],
-            tolerance,
-        );
-    }
+    // DDRM's steps lose spread. Where nothing is seen each is linear, so the variance of x/t follows from its noise levels.
+    let levels: Vec<f32> = (0..100).map(|step| (3.5 - 8.5 * step as f32 / 99.0).exp()).collect();
+    let ddrm = levels.windows(2).fold(1.0 + levels[0] * levels[0], |variance, k| {
+        let gain = (1.0 + (1.0 - 0.85f32.powi(2)).sqrt() * k[0] * k[1]) / (1.0 + k[0] * k[0]);
+        gain * gain * variance + (0.85 * k[1]).powi(2)
+    });
+    let draw = |method| restore(&gaussian(1.0), method, &seen(Select(vec![0]), 1.5, 0.0), (&[], 1.0), 3000);
+    assert_moments(&draw(Restorer::Dps), [1.5, 0.5, 0.0, 1.0], 0.06);
+    assert_moments(&draw(Restorer::Ddrm), [1.5, 0.5, 0.0, ddrm.sqrt()], 0.04);
+    // RED-diff's estimates centre on the mode. Their spread is only its optimiser's noise.
+    let [seen, hidden, misfit, _] = moments(&draw(Restorer::RedDiff));
+    assert!((seen - 1.5).abs() < 0.02 && (hidden - 0.5).abs() < 0.04 && misfit < 0.02);
 }
 
 /// Exact draws given a measurement, by rejection.
