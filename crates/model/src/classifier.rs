@@ -3,7 +3,7 @@
 use burn::tensor::{Tensor, activation::log_softmax};
 use tiltflow_kernels::{Layout, summed_loss, upload};
 
-use crate::{Conditions, Examples, Flow, Given, Network, Time, Unet, flow::unit, path::variance_at, reader::Reader};
+use crate::{Conditions, Examples, Flow, Given, Network, Time, Unet, reader::Reader};
 
 /// The log-weight of what is ruled out. It is finite so that GPUs do no arithmetic on infinities.
 pub const EXCLUDED: f32 = -1e30;
@@ -47,7 +47,7 @@ impl Flow {
 impl TrainedClassifier {
     /// `priors` holds the share of each class. The weights may be tracked by autodiff.
     pub fn new(flow: &Flow, network: &Network, priors: &[f32], weights: Vec<Tensor<2>>) -> Self {
-        let reader = Reader::new(flow.reals, &flow.shares, weights[0].device().without_autodiff());
+        let reader = flow.reader(&weights);
         let log_priors = upload(priors.iter().map(|share| share.ln()).collect(), 1, &reader.device);
         Self { network: network.clone(), reader, log_priors, weights }
     }
@@ -67,13 +67,6 @@ impl TrainedClassifier {
 impl Classifier for TrainedClassifier {
     fn logits(&self, x: Tensor<2>, t: &Time) -> Tensor<2> {
         let embedding = self.network.embed(&self.weights, &Given::null(&self.network.conditions, 1));
-        // The evidence fades as t, like the true gradient, which guidance then divides by t.
-        if self.network.unet.is_none() {
-            let (input, _) = self.reader.read(x, t, |t| t / variance_at(t, 1.0));
-            return self.network.forward(&self.weights, input, t, &embedding, Some(&self.log_priors));
-        }
-        // An image's class shows so early that a faded input would be too faint to learn from, so there the output fades.
-        let evidence = self.network.forward(&self.weights, self.reader.read(x, t, unit).0, t, &embedding, None);
-        evidence * t.rows(&self.reader.device, |t| [t / (t + 0.1)]) + self.log_priors.clone()
+        self.reader.evidence(&self.network, &self.weights, x, t, &embedding) + self.log_priors.clone()
     }
 }

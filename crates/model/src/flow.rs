@@ -26,6 +26,9 @@ pub struct Flow {
     pub shares: Vec<Vec<f32>>,
     /// The network.
     pub network: Network,
+    /// Whether it was made from another flow, and so has no early weights.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub derived: bool,
 }
 
 /// Clean rows with their times and conditions, ready to be noised.
@@ -45,7 +48,12 @@ impl Flow {
     /// A flow with an MLP of the given size.
     pub fn new(reals: usize, shares: Vec<Vec<f32>>, conditions: Conditions, width: usize, depth: usize) -> Self {
         let dim = reals + shares.iter().map(Vec::len).sum::<usize>();
-        Self { reals, shares, network: Network { inputs: dim, outputs: dim, width, depth, conditions, unet: None } }
+        Self {
+            reals,
+            shares,
+            network: Network { inputs: dim, outputs: dim, width, depth, conditions, unet: None },
+            derived: false,
+        }
     }
 
     /// Whether it is saved with early weights too, and samples by extrapolating from them.
@@ -53,7 +61,7 @@ impl Flow {
     /// A U-Net's training is limited by time, so it errs as it did earlier on, only less. Going on past the difference
     /// removes more of the error (Karras et al. 2024), and changes nothing once both have converged.
     pub fn extrapolates(&self) -> bool {
-        self.network.unet.is_some()
+        self.network.unet.is_some() && !self.derived
     }
 
     /// The weights that a run of it holds.
@@ -69,8 +77,16 @@ impl Flow {
 
     /// This flow with `weights`, which may be tracked by autodiff.
     pub fn with(&self, weights: Vec<Tensor<2>>) -> TrainedFlow {
-        let reader = Reader::new(self.reals, &self.shares, weights[0].device().without_autodiff());
-        TrainedFlow { network: self.network.clone(), reader, weights, early: None }
+        TrainedFlow { network: self.network.clone(), reader: self.reader(&weights), weights, early: None }
+    }
+
+    /// The final weights among those of [`Flow::saved_parameters`].
+    pub fn final_weights<'a>(&self, saved: &'a [Tensor<2>]) -> &'a [Tensor<2>] {
+        &saved[..self.network.parameters().len()]
+    }
+
+    pub(crate) fn reader(&self, weights: &[Tensor<2>]) -> Reader {
+        Reader::new(self.reals, &self.shares, weights[0].device().without_autodiff())
     }
 }
 

@@ -12,6 +12,7 @@ mod network;
 pub mod path;
 mod reader;
 mod unet;
+mod value;
 mod weights;
 
 pub use classifier::{Classifier, EXCLUDED, TrainedClassifier};
@@ -22,4 +23,5 @@ pub use mixture::{Component, Mixture};
 pub use network::Network;
 pub use path::Time;
 pub use unet::Unet;
+pub use value::{TrainedValue, Value};
 pub use weights::{Parameter, Role, initial_weights, with_early};

@@ -103,6 +103,11 @@ impl Time {
         &self.0
     }
 
+    /// Each time changed by `f`.
+    pub fn map(&self, f: impl Fn(f32) -> f32) -> Self {
+        Self(self.0.iter().copied().map(f).collect())
+    }
+
     /// The times of `copies` stacked copies of the batch.
     pub fn repeat(&self, copies: usize) -> Self {
         Self(if self.0.len() == 1 { self.0.clone() } else { self.0.repeat(copies) })

@@ -6,7 +6,7 @@
 use burn::tensor::{Device, Tensor};
 use tiltflow_kernels::{Layout, Stream, block_softmax, upload};
 
-use crate::{Time, path::variance_at};
+use crate::{Network, Time, flow::unit, path::variance_at};
 
 pub(crate) const RADIUS: f32 = 2.0;
 /// Eight standard deviations from its corner, a point never decodes to another level.
@@ -50,6 +50,23 @@ impl Reader {
         let (z, once) = (z + self.log_shares.clone(), Time::from(0.0));
         let input = (block_softmax(z.clone(), &self.layout) - self.shares.clone()) * self.by_kind(&once, |_| GAINS);
         (input, Some(z * self.by_kind(&once, |_| (0.0, 1.0))))
+    }
+
+    /// What `network` makes of x. It fades as t, like the true gradient, which guidance then divides by t.
+    pub fn evidence(
+        &self,
+        network: &Network,
+        weights: &[Tensor<2>],
+        x: Tensor<2>,
+        t: &Time,
+        embedding: &Tensor<2>,
+    ) -> Tensor<2> {
+        if network.unet.is_none() {
+            return network.forward(weights, self.read(x, t, |t| t / variance_at(t, 1.0)).0, t, embedding, None);
+        }
+        // An image's class shows so early that a faded input would be too faint to learn from, so there the output fades.
+        network.forward(weights, self.read(x, t, unit).0, t, embedding, None)
+            * t.rows(&self.device, |t| [t / (t + 0.1)])
     }
 
     /// Moves each clean row to its time on the path. `seen` gets each real value in place, with its noise and its time.

@@ -4,7 +4,7 @@ use std::{str::FromStr, sync::Arc};
 
 use burn::tensor::Tensor;
 use tiltflow_kernels::upload;
-use tiltflow_model::{Classifier, Field};
+use tiltflow_model::{Classifier, Field, Given};
 
 /// One factor p(y | x)^scale of a target.
 #[derive(Clone, Debug)]
@@ -26,6 +26,11 @@ impl Aim {
     pub fn given(given: &[f32], scale: f32) -> Self {
         Self(vec![Term { scale, given: given.into(), event: [].into() }])
     }
+
+    /// The conditions of each aim's first term.
+    pub fn conditions(aims: &[Self]) -> Given {
+        aims.iter().map(|aim| &aim.0[0].given).collect()
+    }
 }
 
 /// Where the pull towards a condition comes from.
@@ -42,11 +47,7 @@ impl FromStr for Method {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        match name.to_lowercase().as_str() {
-            "cfg" => Ok(Self::Cfg),
-            "classifier" => Ok(Self::Classifier),
-            _ => Err("the methods are cfg and classifier".into()),
-        }
+        crate::named("methods", &[(Self::Cfg, "cfg"), (Self::Classifier, "classifier")], name)
     }
 }
 

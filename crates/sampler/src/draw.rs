@@ -1,10 +1,10 @@
 //! One batch of samples, from noise that belongs to each sample.
 
 use burn::tensor::Tensor;
-use tiltflow_kernels::{Stream, download, upload};
-use tiltflow_model::{Field, path::grid};
+use tiltflow_kernels::{Stream, upload};
+use tiltflow_model::{Field, Given, path::grid};
 
-use crate::{Aim, Error, Guided, Method, Models, Solver};
+use crate::{Aim, Error, Guided, Method, Models, Solver, Velocity, finite};
 
 /// How to sample.
 #[derive(Clone, Debug)]
@@ -56,9 +56,29 @@ impl Sampler {
         times: &[f32],
         streams: &mut [Stream],
     ) -> Result<Vec<f32>, Error> {
-        let v = Guided::new(models, aims, self);
-        let x = download(self.solver.solve(&v, x, times, self.tolerance, &mut || noise(models.field, streams))?);
-        if x.iter().all(|value| value.is_finite()) { Ok(x) } else { Err(Error::NotFinite) }
+        finite(self.follow(models.field, &Guided::new(models, aims, self), x, times, streams)?)
+    }
+
+    /// Carries `x` along `times` by any velocity on the field's rows.
+    pub(crate) fn follow(
+        &self,
+        field: &dyn Field,
+        v: &dyn Velocity,
+        x: Tensor<2>,
+        times: &[f32],
+        streams: &mut [Stream],
+    ) -> Result<Tensor<2>, Error> {
+        self.solver.solve(v, x, times, self.tolerance, &mut || noise(field, streams))
+    }
+
+    /// Whether the unguided field nearest to this aim is the conditional one.
+    pub(crate) fn is_conditional(&self, aim: &Aim) -> bool {
+        self.method == Method::Cfg && aim.0[0].scale > 0.5
+    }
+
+    /// The conditions of that field. Unlike a guided field's, its x̂ is a mean and its Jacobian a covariance.
+    pub(crate) fn plain_given(&self, field: &dyn Field, aims: &[Aim]) -> Given {
+        if self.is_conditional(&aims[0]) { Aim::conditions(aims) } else { Given::null(field.conditions(), aims.len()) }
     }
 }
 

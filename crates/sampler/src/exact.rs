@@ -7,7 +7,8 @@ use tiltflow_kernels::{Stream, download, upload};
 use tiltflow_model::Given;
 
 use crate::{
-    Aim, Divergence, Error, Models, Particle, Policy, Process, Sampler, Solver, Term, log_density, particles::chunk,
+    Aim, Divergence, Error, Models, Particle, Policy, Process, Sampler, Solver, Term, log_density,
+    particles::{chunk, counted},
 };
 
 /// Solver steps between two chances to resample.
@@ -42,8 +43,17 @@ impl Exact<'_> {
             .collect()
     }
 
+    /// The aims that particles follow, and the power of each term that is left to their weights.
+    pub(crate) fn proposal(aims: &[Aim]) -> (Vec<Aim>, Vec<f32>) {
+        let mut powers: Vec<f32> = aims[0].0.iter().map(|term| term.scale).collect();
+        // Below a scale of 1 the target is wider than the conditional, so the particles follow the unconditional flow.
+        let followed = powers[0].floor().min(1.0);
+        powers[0] -= followed;
+        (aims.iter().map(|aim| Aim(vec![Term { scale: followed, ..aim.0[0].clone() }])).collect(), powers)
+    }
+
     /// log ∏ p(yᵢ | x, t)^powerᵢ, up to a constant.
-    fn log_potentials(&self, x: &[f32], t: f32, aims: &[Aim], powers: &[f32]) -> Result<Vec<f64>, Error> {
+    pub(crate) fn log_potentials(&self, x: &[f32], t: f32, aims: &[Aim], powers: &[f32]) -> Result<Vec<f64>, Error> {
         let (field, rows) = (self.models.field, aims.len());
         if let Some(classifier) = self.models.classifier {
             let log_chances =
@@ -56,10 +66,8 @@ impl Exact<'_> {
             return Ok(download(sum.expect("an aim has a term")).into_iter().map(f64::from).collect());
         }
         let density = |given: Given| log_density(field, x, &given, Divergence::Exact, Solver::Multistep, &mut []);
-        let (conditional, marginal) = (
-            density(aims.iter().map(|aim| &aim.0[0].given).collect())?,
-            density(Given::null(field.conditions(), rows))?,
-        );
+        let (conditional, marginal) =
+            (density(Aim::conditions(aims))?, density(Given::null(field.conditions(), rows))?);
         let most = self.prior.map_or(f64::MAX, |prior| -prior.ln());
         Ok(conditional
             .iter()
@@ -71,11 +79,12 @@ impl Exact<'_> {
 
 impl Process for Exact<'_> {
     type Particle = Particle;
+    type Stage = usize;
 
     const POLICY: Policy = Policy { resample_below: 0.1, samples_per_family: 1.0, most: 1 << 16 };
 
-    fn stages(&self) -> usize {
-        self.stage_times().len()
+    fn next(&self, last: Option<usize>, _: &[Particle]) -> Result<Option<usize>, Error> {
+        Ok(counted(last, self.stage_times().len()))
     }
 
     fn chunk(&self) -> usize {
@@ -89,13 +98,7 @@ impl Process for Exact<'_> {
     fn advance(&self, stage: usize, particles: &mut [Particle], streams: &mut [Stream]) -> Result<Vec<f64>, Error> {
         let (times, field) = (self.stage_times().swap_remove(stage), self.models.field);
         let aims: Vec<Aim> = particles.iter().map(|particle| particle.aim.clone()).collect();
-        let mut powers: Vec<f32> = aims[0].0.iter().map(|term| term.scale).collect();
-        // Below a scale of 1 the target is wider than the conditional, so the particles follow the unconditional flow.
-        let followed = powers[0].floor().min(1.0);
-        powers[0] -= followed;
-        let proposal: Vec<Aim> =
-            aims.iter().map(|aim| Aim(vec![Term { scale: followed, ..aim.0[0].clone() }])).collect();
-
+        let (proposal, powers) = Self::proposal(&aims);
         let x = upload(
             particles.iter().flat_map(|particle| particle.x.iter().copied()).collect(),
             particles.len(),

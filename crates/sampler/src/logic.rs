@@ -6,7 +6,7 @@ use winnow::{
     LocatingSlice, Parser,
     ascii::{Caseless, multispace0},
     combinator::{alt, cut_err, delimited, eof, fail, not, opt, preceded, repeat, separated, terminated},
-    error::{ContextError, ModalResult},
+    error::{ContextError, ErrMode, ModalResult},
     stream::Location,
     token::{one_of, take_till, take_while},
 };
@@ -59,20 +59,25 @@ pub type Written = (String, String);
 /// A term as a variable's index and one of its levels.
 pub type Is = (usize, u32);
 
-type Input<'a> = LocatingSlice<&'a str>;
-type Parsed<T> = ModalResult<T, ContextError<&'static str>>;
+pub(crate) type Input<'a> = LocatingSlice<&'a str>;
+pub(crate) type Parsed<T> = ModalResult<T, ContextError<&'static str>>;
 
 /// Parses an expression. `not` binds tightest, then `and`, then `or`.
 pub fn parse(text: &str) -> Result<Expression<Written>, Fault> {
+    let end = eof.context("expected `and`, `or` or the end; quote a name or value that has spaces");
+    let mut expression = terminated(|input: &mut Input| any(input, 0), preceded(multispace0, end));
+    whole(text, |input| expression.parse_next(input))
+}
+
+/// Runs a parser on a text within the limit on length.
+pub(crate) fn whole<'a, T>(text: &'a str, mut parser: impl FnMut(&mut Input<'a>) -> Parsed<T>) -> Result<T, Fault> {
     if text.len() > MAX_LENGTH {
         return Err(Fault {
             span: 0..0,
             cause: format!("the expression is longer than the limit of {MAX_LENGTH} bytes"),
         });
     }
-    let end =
-        preceded(multispace0, eof.context("expected `and`, `or` or the end; quote a name or value that has spaces"));
-    terminated(|input: &mut Input| any(input, 0), end).parse(LocatingSlice::new(text)).map_err(|error| {
+    parser.parse(LocatingSlice::new(text)).map_err(|error| {
         let cause = error
             .inner()
             .context()
@@ -87,7 +92,7 @@ fn is_plain(c: char) -> bool {
     !c.is_whitespace() && !"()=\"".contains(c)
 }
 
-fn keyword<'a>(word: &'static str) -> impl Parser<Input<'a>, (), winnow::error::ErrMode<ContextError<&'static str>>> {
+fn keyword<'a>(word: &'static str) -> impl Parser<Input<'a>, (), ErrMode<ContextError<&'static str>>> {
     (multispace0, Caseless(word), not(one_of(is_plain)), not((multispace0, '='))).void()
 }
 
@@ -103,7 +108,7 @@ fn joined(
     Ok(if parts.len() == 1 { parts.remove(0) } else { Expression { span, node: join(parts) } })
 }
 
-fn any(input: &mut Input, depth: usize) -> Parsed<Expression<Written>> {
+pub(crate) fn any(input: &mut Input, depth: usize) -> Parsed<Expression<Written>> {
     joined(input, "or", |input| joined(input, "and", |input| unary(input, depth), Node::All), Node::Any)
 }
 
@@ -135,12 +140,14 @@ fn unary(input: &mut Input, depth: usize) -> Parsed<Expression<Written>> {
     Ok(Expression { span: start..input.previous_token_end(), node })
 }
 
-/// Bare, or in either kind of quotes. Within them a doubled quote stands for one.
+/// Within the quotes, a doubled one stands for one.
+pub(crate) fn quoted<'a>(quote: char) -> impl Parser<Input<'a>, String, ErrMode<ContextError<&'static str>>> {
+    let piece = delimited(quote, take_till(0.., quote), cut_err(quote.context("the quote never closes")));
+    repeat(1.., piece).map(move |pieces: Vec<&str>| pieces.join(&quote.to_string()))
+}
+
+/// Bare, or in either kind of quotes.
 fn word(input: &mut Input) -> Parsed<String> {
-    let quoted = |quote: char| {
-        let piece = delimited(quote, take_till(0.., quote), cut_err(quote.context("the quote never closes")));
-        repeat(1.., piece).map(move |pieces: Vec<&str>| pieces.join(&quote.to_string()))
-    };
     let mut word = alt((quoted('"'), quoted('\''), take_while(1.., is_plain).map(Into::into))).parse_next(input)?;
     if opt((multispace0, '!', winnow::combinator::peek('='))).parse_next(input)?.is_some() {
         word.push('!');

@@ -58,8 +58,11 @@ pub trait Process {
     /// A particle's state.
     type Particle: Clone;
 
-    /// The number of stages.
-    fn stages(&self) -> usize;
+    /// What all particles do at once.
+    type Stage: Copy;
+
+    /// The stage that follows `last`, or the first, or none at the end.
+    fn next(&self, last: Option<Self::Stage>, particles: &[Self::Particle]) -> Result<Option<Self::Stage>, Error>;
 
     /// The particles to move at once.
     fn chunk(&self) -> usize;
@@ -74,7 +77,7 @@ pub trait Process {
     /// Over all stages the changes sum to log(target / proposal), up to a constant.
     fn advance(
         &self,
-        stage: usize,
+        stage: Self::Stage,
         particles: &mut [Self::Particle],
         streams: &mut [Stream],
     ) -> Result<Vec<f64>, Error>;
@@ -108,6 +111,7 @@ pub fn survivors<P: Process>(
         if particles == P::POLICY.most {
             return Err(Error::Collapsed { particles, effective: found.effective });
         }
+        let wanted = if distinct < LEAST_DISTINCT { wanted.max(count as f64) } else { wanted };
         particles =
             ((particles as f64 * (1.5 * wanted / found.effective).clamp(2.0, 16.0)) as usize).min(P::POLICY.most);
     }
@@ -126,8 +130,10 @@ fn run<P: Process>(
         ((0..size as u64).map(|place| root.child(place)).collect(), root.clone());
     let mut particles: Vec<_> = streams.iter_mut().map(|stream| process.start(stream)).collect();
     let (mut log_weights, mut ancestors): (_, Vec<usize>) = (vec![0.0; size], (0..size).collect());
-    for stage in 0..process.stages() {
-        if effective(&shares(&log_weights)) < P::POLICY.resample_below * size as f64 {
+    let mut last = None;
+    while let Some(stage) = process.next(last, &particles)? {
+        last = Some(stage);
+        if effective_size(&log_weights) < P::POLICY.resample_below * size as f64 {
             let chosen = systematic(&shares(&log_weights), size, &mut chooser);
             (particles, ancestors) = chosen.iter().map(|&index| (particles[index].clone(), ancestors[index])).unzip();
             log_weights.fill(0.0);
@@ -144,7 +150,7 @@ fn run<P: Process>(
                 .zip(process.advance(stage, particles, streams)?)
                 .for_each(|(sum, change)| *sum += change);
         }
-        if !log_weights.iter().all(|log_weight| log_weight.is_finite()) {
+        if !effective_size(&log_weights).is_finite() {
             return Err(Error::NotFinite);
         }
     }
@@ -162,7 +168,18 @@ fn run<P: Process>(
     ))
 }
 
-fn shares(log_weights: &[f64]) -> Vec<f64> {
+/// The stage after `last`, among a fixed `count`.
+pub(crate) fn counted(last: Option<usize>, count: usize) -> Option<usize> {
+    Some(last.map_or(0, |last| last + 1)).filter(|&stage| stage < count)
+}
+
+/// What samples with these log-weights are worth in unweighted ones.
+pub fn effective_size(log_weights: &[f64]) -> f64 {
+    effective(&shares(log_weights))
+}
+
+/// The weights, normalised.
+pub fn shares(log_weights: &[f64]) -> Vec<f64> {
     let peak = log_weights.iter().copied().fold(f64::MIN, f64::max);
     let total: f64 = log_weights.iter().map(|log_weight| (log_weight - peak).exp()).sum();
     log_weights.iter().map(|log_weight| (log_weight - peak).exp() / total).collect()

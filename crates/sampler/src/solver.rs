@@ -98,10 +98,7 @@ impl FromStr for Solver {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|(_, known)| known.eq_ignore_ascii_case(name));
-        found
-            .map(|(solver, _)| solver)
-            .ok_or_else(|| format!("the solvers are {}", Self::ALL.map(|(_, name)| name).join(", ")))
+        crate::named("solvers", &Self::ALL, name)
     }
 }
 

@@ -37,11 +37,16 @@ impl Objective for Fixed {
         self.flow.network.tokens()
     }
 
-    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2> {
+    fn loss(
+        &self,
+        weights: Vec<Tensor<2>>,
+        batch: &Batch,
+        part: Range<usize>,
+    ) -> Result<Tensor<2>, tiltflow_trainer::Error> {
         let mut noise: Vec<Stream> = part.clone().map(|row| batch.stream.child(row as u64)).collect();
         let times = noise.iter_mut().map(|stream| time_at(stream.uniform())).collect();
         let x1 = self.x1[part.start * self.flow.reals..part.end * self.flow.reals].to_vec();
-        self.flow.with(weights).loss(Examples { x1, times, given: classes(part), noise })
+        Ok(self.flow.with(weights).loss(Examples { x1, times, given: classes(part), noise }))
     }
 }
 
@@ -85,12 +90,9 @@ fn main() -> Result<()> {
             Ok(time(|| {
                 step += 1;
                 let rates = Rates { rate: 1e-4, decay: 0.01, averaging: 0.01, step, scale: 1.0 / batch as f32 };
-                optimiser.step(
-                    &engine,
-                    &objective,
-                    &Batch { stream: root.child(step), size: batch, held_out: false },
-                    rates,
-                );
+                optimiser
+                    .step(&engine, &objective, &Batch { stream: root.child(step), size: batch, held_out: false }, rates)
+                    .unwrap();
             }))
         }
         "sample" => {

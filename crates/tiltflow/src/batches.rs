@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tiltflow_kernels::Stream;
-use tiltflow_sampler::{Aim, Sampler};
+use tiltflow_sampler::{Aim, Pull, Sampler};
 
 use crate::{Error, Model, Observer, Result, Status, error::require, model::Origin};
 
@@ -12,25 +12,40 @@ const MOST_REALS_REDRAWN: usize = 32;
 
 impl Model<'_> {
     /// One sample for each aim, in model units. A network carries a smooth law on past a hard bound, such as a prior's
-    /// edge, and drawing again what lands there truncates it. A wide row would nearly always overshoot somewhere.
-    pub(crate) fn draw(&self, sampler: &Sampler, aims: &[Aim], mut streams: Vec<Stream>) -> Result<Vec<f32>> {
+    /// edge, and drawing again what lands there truncates it.
+    pub(crate) fn draw(
+        &self,
+        sampler: &Sampler,
+        pull: Option<Pull>,
+        aims: &[Aim],
+        mut streams: Vec<Stream>,
+    ) -> Result<Vec<f32>> {
         let (dim, mut scratch) = (self.field.dim(), vec![0.0; self.codec.headings.len()]);
-        let mut x = sampler.draw(self.models(), aims, &mut streams)?;
+        let draw = |aims: &[Aim], streams: &mut [Stream]| match pull {
+            Some(pull) => sampler.draw_pulled(self.models(), pull, aims, streams),
+            None => sampler.draw(self.models(), aims, streams),
+        };
+        let mut x = draw(aims, &mut streams)?;
         let mut pending: Vec<(usize, Stream)> = streams.into_iter().enumerate().collect();
-        for attempt in 0..if self.codec.reals() <= MOST_REALS_REDRAWN { REDRAWS } else { 0 } {
+        for attempt in 0..if self.redraws() { REDRAWS } else { 0 } {
             pending.retain(|(row, _)| self.codec.decode(&x[row * dim..][..dim], &mut scratch));
             if pending.is_empty() {
                 break;
             }
             let (aims, mut streams): (Vec<_>, Vec<_>) =
                 pending.iter().map(|(row, stream)| (aims[*row].clone(), stream.child(attempt))).unzip();
-            let again = sampler.draw(self.models(), &aims, &mut streams)?;
+            let again = draw(&aims, &mut streams)?;
             pending
                 .iter()
                 .zip(again.chunks_exact(dim))
                 .for_each(|((row, _), again)| x[row * dim..][..dim].copy_from_slice(again));
         }
         Ok(x)
+    }
+
+    /// A wide row would nearly always overshoot somewhere.
+    pub(crate) fn redraws(&self) -> bool {
+        self.codec.reals() <= MOST_REALS_REDRAWN
     }
 
     /// The plain conditional for each of `samples`, with the conditions that `given` has for it and its stream under `root`.
@@ -42,7 +57,7 @@ impl Model<'_> {
     ) -> Result<Vec<f32>> {
         let (aims, streams): (Vec<_>, _) =
             samples.map(|sample| (Aim::given(given(sample), 1.0), root.child(sample as u64))).unzip();
-        self.draw(&Sampler::default(), &aims, streams)
+        self.draw(&Sampler::default(), None, &aims, streams)
     }
 
     /// Runs `work` on each `chunk` of `0..total`, a few at once, and hands the results to `sink` in order.
@@ -74,7 +89,7 @@ impl Model<'_> {
     /// A network can extrapolate to a combination of categories that it never saw. A mixture cannot.
     pub(crate) fn warn_of_unseen(&self, combination: &str, observer: &dyn Observer) -> Result<()> {
         require(
-            matches!(self.origin, Origin::Run),
+            matches!(self.origin, Origin::Run(_)),
             format!("no component of the mixture has {combination}. --add guides by each condition apart"),
         )?;
         observer.note(&format!("warning: no training row had {combination}, so this is an extrapolation"));

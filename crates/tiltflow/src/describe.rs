@@ -7,7 +7,7 @@ use tiltflow_data::{Coding, Condition, Dataset, Heading, Source, names};
 use tiltflow_sampler::{Restorer, Solver};
 
 use crate::{
-    Error, Model, Observer, Result, Summary,
+    Error, Model, Observer, Result, RewardMethod, Summary,
     run_folder::{SUMMARY, read_json},
 };
 
@@ -119,6 +119,7 @@ impl Model<'_> {
             ]
             .into_iter()
             .filter_map(|(method, works)| works.then_some(method))
+            .chain(RewardMethod::ALL.map(|(_, name)| name))
             .collect(),
             restorers: Restorer::ALL.map(|(_, name)| name).into(),
             solvers: Solver::ALL.map(|(_, name)| name).into(),

@@ -5,11 +5,13 @@ use std::ops::Range;
 use tiltflow_kernels::{Purpose, Stream};
 use tiltflow_sampler::ISLAND;
 
-use crate::{Drawn, Error, Model, Observer, Result};
+use crate::{Drawn, Error, Model, Observer, Result, reward::Mean};
 
 /// One island's samples as rows, and what they were chosen from.
 pub(crate) struct Island {
     pub values: Vec<f64>,
+    /// Their rewards, if there is one.
+    pub rewards: Vec<f64>,
     pub particles: usize,
     pub effective: f64,
 }
@@ -29,13 +31,20 @@ impl Model<'_> {
             let found = draw(start + first..start + n.min(first + ISLAND), &root.child(island.start as u64));
             found.map_err(|error| if observer.should_stop() { Error::Interrupted } else { error })
         };
-        let (mut particles, mut effective) = (0, 0.0);
+        let (mut particles, mut effective, mut mean) = (0, 0.0, Mean::default());
         self.in_chunks((islands * groups, 1), observer, draw, |island| {
             (particles, effective) = (particles + island.particles, effective + island.effective);
+            mean = mean.with(&island.rewards);
             sink(&island.values)
         })?;
         observer
             .note(&format!("effective sample size: {effective:.0}, among {particles} particles, for {rows} samples"));
-        Ok(Drawn { rows, particles: Some(particles), effective_sample_size: Some(effective) })
+        Ok(Drawn {
+            rows,
+            particles: Some(particles),
+            effective_sample_size: Some(effective),
+            reward_before: None,
+            reward_after: (mean.count > 0).then(|| mean.value()),
+        })
     }
 }

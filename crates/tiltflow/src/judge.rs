@@ -1,17 +1,16 @@
 //! Real rows, and a classifier of them, by which a sweep judges samples.
 
-use std::time::Instant;
-
 use tiltflow_data::Dataset;
 use tiltflow_kernels::{Purpose, Stream, download, upload};
 use tiltflow_metrics::Points;
 use tiltflow_model::{Classifier, Mixture, TrainedClassifier};
-use tiltflow_trainer::{Classification, Method, Monitor, Outcome, Rows, Settings, Training};
+use tiltflow_trainer::{Classification, Method, Rows, Settings};
 
 use crate::{
-    Error, Model, Observer, Request, Result,
+    Model, Observer, Request, Result,
     classifier::Blueprint,
     error::require,
+    observer::Quiet,
     output::Batches,
     run_folder::{CLASSIFIER, Manifest, read_json},
     sample::Job,
@@ -47,18 +46,8 @@ impl Model<'_> {
             steps: Some(1000),
             seconds: None,
         };
-        let scratch = tempfile::tempdir().map_err(Error::io("a temporary folder"))?;
-        let mut training = Training::open(
-            self.engine,
-            &objective,
-            settings,
-            &scratch.path().join("checkpoint"),
-            &scratch.path().join("weights"),
-        )?;
-        if training.run(Instant::now(), &mut Quiet(observer))? == Outcome::Interrupted {
-            return Err(Error::Interrupted);
-        }
-        let judge = tiltflow_trainer::classifier(&flow, &network, &self.codec, training.best());
+        let weights = self.train_aside(&objective, settings, &Quiet(observer))?;
+        let judge = tiltflow_trainer::classifier(&flow, &network, &self.codec, weights);
         Ok((dataset, judge))
     }
 
@@ -114,20 +103,5 @@ impl Model<'_> {
             Ok(download(judge.log_chances(x, &1.0.into(), &event).remove(0).exp()))
         })?;
         Ok((points, chances.into_iter().map(f64::from).sum::<f64>() / request.n as f64))
-    }
-}
-
-/// Passes on only the wish to stop.
-struct Quiet<'a>(&'a dyn Observer);
-
-impl Observer for Quiet<'_> {
-    fn should_stop(&self) -> bool {
-        self.0.should_stop()
-    }
-}
-
-impl Monitor for Quiet<'_> {
-    fn should_stop(&mut self) -> bool {
-        self.0.should_stop()
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use burn::tensor::Tensor;
 use tiltflow_data::{Codec, Source};
 use tiltflow_kernels::Engine;
-use tiltflow_model::{Classifier, Field, Mixture};
+use tiltflow_model::{Classifier, Field, Flow, Mixture};
 use tiltflow_sampler::Models;
 use tiltflow_trainer::load_weights;
 
@@ -19,8 +19,14 @@ use crate::{
 
 /// What a model was opened from.
 pub(crate) enum Origin {
-    Run,
+    Run(Box<Saved>),
     Mixture(Box<Mixture>),
+}
+
+/// A run's flow as its folder holds it.
+pub(crate) struct Saved {
+    pub manifest: Manifest,
+    pub weights: Vec<Tensor<2>>,
 }
 
 /// A velocity field with the codec that gives its samples their units.
@@ -28,6 +34,8 @@ pub struct Model<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) path: PathBuf,
     pub(crate) origin: Origin,
+    /// The shape of its rows, and of networks that read them. A mixture has that of a small MLP.
+    pub(crate) flow: Flow,
     pub(crate) field: Box<dyn Field>,
     /// The field without extrapolation, where it has any. Only that one's Jacobian is a covariance.
     pub(crate) denoiser: Option<Box<dyn Field>>,
@@ -57,11 +65,14 @@ impl<'a> Model<'a> {
         }
         let (mixture, codec, parameters) = mixture_file::read(path, engine.device())?;
         let classifier = (!codec.conditions.is_empty()).then(|| Box::new(mixture.clone()) as _);
+        let flow =
+            Flow::new(mixture.dim(), Vec::new(), mixture.conditions().clone(), mixture.dim().next_multiple_of(64), 3);
         let (field, origin) = (Box::new(mixture.clone()), Origin::Mixture(mixture.into()));
         Ok(Self {
             engine,
             path: path.into(),
             origin,
+            flow,
             field,
             denoiser: None,
             classifier,
@@ -78,7 +89,7 @@ impl<'a> Model<'a> {
         if !folder.join(WEIGHTS).exists() && folder.join(CHECKPOINT).exists() {
             return Err(Error::in_file(
                 folder,
-                format!("the run has no {WEIGHTS} yet: finish it with `tiltflow train --resume`"),
+                format!("the run has no {WEIGHTS} yet: finish it with the command that began it, and --resume"),
             ));
         }
         let weights = load_weights(&folder.join(WEIGHTS), &manifest.flow.saved_parameters(), engine.device())?;
@@ -92,15 +103,16 @@ impl<'a> Model<'a> {
     /// A run's flow alone.
     pub(crate) fn of_flow(
         folder: &Path,
-        Manifest { config, flow, codec, .. }: &Manifest,
+        manifest @ Manifest { config, flow, codec, .. }: &Manifest,
         weights: Vec<Tensor<2>>,
         engine: &'a Engine,
     ) -> Self {
         Self {
             engine,
             path: folder.into(),
-            origin: Origin::Run,
-            denoiser: flow.extrapolates().then(|| Box::new(flow.with(weights[..weights.len() / 2].into())) as _),
+            origin: Origin::Run(Saved { manifest: manifest.clone(), weights: weights.clone() }.into()),
+            flow: flow.clone(),
+            denoiser: flow.extrapolates().then(|| Box::new(flow.with(flow.final_weights(&weights).into())) as _),
             field: Box::new(flow.with_saved(weights)),
             classifier: None,
             codec: codec.clone(),

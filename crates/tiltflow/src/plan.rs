@@ -45,6 +45,12 @@ impl Plan {
     /// A resumed run may have another length and gain a classifier, and its files may have moved. All else must be as it was.
     pub fn resume(config: &Config, folder: &Path) -> Result<Self> {
         let (mut config, mut manifest) = (absolute(config)?, Manifest::read(folder)?);
+        if let Some(derivation) = &manifest.derivation {
+            return Err(Error::in_file(
+                folder,
+                format!("`{}` made this run, so resume it with that", derivation.command),
+            ));
+        }
         let (labels, began) = (Labels::take(&mut config, Some(&manifest.config.data)), &mut manifest.config);
         let has_same_length = (began.train.steps, began.train.minutes) == (config.train.steps, config.train.minutes);
         (began.train.steps, began.train.minutes) = (config.train.steps, config.train.minutes);

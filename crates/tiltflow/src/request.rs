@@ -4,7 +4,7 @@ use std::{path::PathBuf, str::FromStr};
 
 use tiltflow_sampler::{Method, Sampler, Solver};
 
-use crate::{Result, error::require};
+use crate::{Result, Reward, RewardMethod, Tilt, error::require};
 
 const MAX_SAMPLES: usize = 1 << 40;
 const MAX_STEPS: usize = 100_000;
@@ -60,6 +60,10 @@ pub struct Request {
     pub interval: Option<[f32; 2]>,
     /// Whether that part is projected, against the overshoot of a large scale.
     pub projected: bool,
+    /// A reward to tilt the samples by.
+    pub tilt: Option<Tilt>,
+    /// How it is followed.
+    pub reward_method: RewardMethod,
     /// The solver.
     pub solver: Solver,
     /// Its steps, if not [`Solver::default_steps`], or half that for a U-Net.
@@ -89,6 +93,8 @@ impl Request {
             method: None,
             interval: None,
             projected,
+            tilt: None,
+            reward_method: RewardMethod::default(),
             solver,
             steps,
             tolerance,
@@ -109,6 +115,12 @@ impl Request {
         self
     }
 
+    /// Aims at p(x)·exp(`beta`·R(x)).
+    pub fn reward(mut self, reward: Reward, beta: f64) -> Self {
+        self.tilt = Some(Tilt::new(reward, beta));
+        self
+    }
+
     /// Sets the seed.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
@@ -122,6 +134,10 @@ impl Request {
 
     pub(crate) fn check(&self) -> Result<()> {
         let mut scales = self.add.iter().chain(&self.avoid).filter_map(|extra| extra.scale).chain([self.guidance]);
+        require(
+            self.tilt.is_some() || self.reward_method == RewardMethod::default(),
+            "that --method needs --reward or --reward-cmd",
+        )?;
         require(self.n > 0, "-n must be at least 1")?;
         require(
             scales.all(|scale| (0.0..=MAX_SCALE).contains(&scale)),

@@ -6,13 +6,13 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tiltflow_data::{Codec, PARTIAL_PREFIX, read_text, write_atomically};
+use tiltflow_data::{Codec, PARTIAL_PREFIX, extension, read_text, write_atomically};
 use tiltflow_model::Flow;
 
-use crate::{Config, Error, Result, defaults};
+use crate::{Config, Error, Result, defaults, derive::Derivation};
 
-/// Format 2 added keys, whose defaults are what format 1 meant.
-const FORMAT: u64 = 2;
+/// Each format added keys, whose defaults are what the one before meant.
+const FORMAT: u64 = 3;
 
 pub(crate) const MANIFEST: &str = "run.json";
 pub(crate) const WEIGHTS: &str = "weights.safetensors";
@@ -26,6 +26,8 @@ pub(crate) const CLASSIFIER: &str = "classifier.json";
 pub(crate) const CLASSIFIER_WEIGHTS: &str = "classifier.safetensors";
 pub(crate) const CLASSIFIER_CHECKPOINT: &str = "classifier-checkpoint.safetensors";
 pub(crate) const CLASSIFIER_LOG: &str = "classifier-loss.csv";
+/// A folder of value functions.
+pub(crate) const VALUES: &str = "values";
 const LOCK: &str = ".lock";
 /// In the order of removal: the manifest goes last, so a half-cleared folder is still known as a run.
 const FILES: [&str; 11] = [
@@ -63,11 +65,13 @@ pub(crate) struct Manifest {
     pub fingerprint: u64,
     pub flow: Flow,
     pub codec: Codec,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub derivation: Option<Derivation>,
 }
 
 impl Manifest {
     pub fn new(config: Config, fingerprint: u64, flow: Flow, codec: Codec) -> Self {
-        Self { format: FORMAT, config, fingerprint, flow, codec }
+        Self { format: FORMAT, config, fingerprint, flow, codec, derivation: None }
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
@@ -90,7 +94,7 @@ impl Manifest {
         let manifest: Self = read_json(&path)?;
         manifest.config.check().map_err(|cause| damaged(&path, cause))?;
         let Self { config, flow, codec, .. } = &manifest;
-        if codec.is_sound() && defaults::flow(&config.model, codec).as_ref() == Some(flow) {
+        if codec.is_sound() && defaults::flow(&config.model, codec) == Some(Flow { derived: false, ..flow.clone() }) {
             Ok(manifest)
         } else {
             Err(damaged(&path, "its parts do not agree"))
@@ -178,6 +182,13 @@ impl Lock {
 
     /// Removes the run's own files and no others.
     pub fn clear(&self) -> Result<()> {
+        let values = self.folder.join(VALUES);
+        if values.is_dir() {
+            let own = entries(&values)?.into_iter().filter(|path| extension(path) == "safetensors");
+            own.into_iter().try_for_each(|path| fs::remove_file(&path).map_err(Error::io(&path)))?;
+            // It stays if it holds anything else.
+            fs::remove_dir(values).ok();
+        }
         FILES.iter().try_for_each(|name| self.remove(name))
     }
 }

@@ -2,16 +2,19 @@
 
 use std::{ops::Range, path::Path};
 
+use burn::tensor::Tensor;
 use serde::Serialize;
 use tiltflow_data::Heading;
-use tiltflow_kernels::{Purpose, Stream};
-use tiltflow_sampler::{Aim, Exact, Models, survivors};
+use tiltflow_kernels::{Purpose, Stream, download};
+use tiltflow_model::Value;
+use tiltflow_sampler::{Aim, Exact, Models, Survivors, Tempered, survivors};
 
 use crate::{
-    Model, Observer, Request, Result,
+    Model, Observer, Request, Result, RewardMethod,
     islands::Island,
     output::{self, Batches},
-    steering::{Steering, aims},
+    reward::{Mean, Rewarded},
+    steering::{Choices, Steering, aims},
 };
 
 /// How much was drawn.
@@ -25,6 +28,12 @@ pub struct Drawn {
     /// What those were worth in independent samples. With exact guidance it is never less than `rows`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effective_sample_size: Option<f64>,
+    /// With a reward, its mean over plain samples.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reward_before: Option<f64>,
+    /// Its mean over these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reward_after: Option<f64>,
 }
 
 /// Rows in the data's units.
@@ -72,9 +81,8 @@ impl Model<'_> {
     /// Samples into a `.csv`, `.parquet`, `.npy` or `.png` file or a folder of images, or as CSV to standard output if `out` is `None`.
     /// Memory does not grow with the number of samples, and the file appears only when it is complete.
     pub fn sample_to(&self, request: &Request, out: Option<&Path>, observer: &dyn Observer) -> Result<Drawn> {
-        let job = Job::new(self, request, observer)?;
         self.protect(out, request.given_file.as_slice())?;
-        output::write(&job, out)
+        output::write(&Job::new(self, request, observer)?, out)
     }
 }
 
@@ -83,6 +91,7 @@ pub(crate) struct Job<'a> {
     pub model: &'a Model<'a>,
     pub request: &'a Request,
     pub steering: Steering<'a>,
+    reward: Option<Rewarded<'a>>,
     observer: &'a dyn Observer,
 }
 
@@ -92,37 +101,75 @@ impl<'a> Job<'a> {
         let steering = Steering::new(model, request, observer)?;
         request.check_total(steering.query.rows)?;
         steering.choices(0)?;
-        Ok(Self { model, request, steering, observer })
+        let reward = request.tilt.as_ref().map(|tilt| Rewarded::new(model, request, tilt, &steering, observer));
+        Ok(Self { model, request, reward: reward.transpose()?, steering, observer })
     }
 
-    fn push(&self, query_row: usize, aim: &Aim, x: &[f32], columns: &[usize], values: &mut Vec<f64>) {
-        let mut row = self.steering.conditions(query_row, aim);
-        // A class that is also generated shows what was generated.
-        self.model.codec.decode(x, &mut row);
-        values.extend(columns.iter().map(|&column| row[column]));
+    /// A value function weighs the combinations of an expression too: at t = 0 it is their log-mean tilt.
+    fn choices(&self, row: usize) -> Result<Choices> {
+        let (choices, field) = (self.steering.choices(row)?, &self.model.field);
+        let Some(value) = self.reward.as_ref().and_then(|reward| reward.value.as_ref()) else { return Ok(choices) };
+        Ok(choices.tilted(|given| {
+            download(value.at(
+                Tensor::zeros([given.rows(), field.dim()], field.device()),
+                &0.0.into(),
+                &value.embed(given),
+            ))
+        }))
     }
 
-    fn batch(&self, samples: Range<usize>, columns: &[usize]) -> Result<Vec<f64>> {
+    /// The samples as rows of `columns`.
+    fn rows(&self, samples: Range<usize>, aims: &[Aim], x: &[f32], columns: &[usize]) -> Vec<f64> {
+        let mut values = Vec::new();
+        for ((sample, aim), x) in samples.zip(aims).zip(x.chunks_exact(x.len() / aims.len())) {
+            let mut row = self.steering.conditions(sample / self.request.n, aim);
+            // A class that is also generated shows what was generated.
+            self.model.codec.decode(x, &mut row);
+            values.extend(columns.iter().map(|&column| row[column]));
+        }
+        values
+    }
+
+    /// The rows, and their rewards if there is one.
+    fn batch(&self, samples: Range<usize>, columns: &[usize]) -> Result<(Vec<f64>, Vec<f64>)> {
         let (root, n) = (Stream::new(self.request.seed, Purpose::Sample), self.request.n);
         let streams: Vec<Stream> = samples.clone().map(|sample| root.child(sample as u64)).collect();
-        let aims = aims(samples.clone(), n, &streams, |row| self.steering.choices(row))?;
-        let (x, mut values) = (self.model.draw(&self.steering.sampler, &aims, streams)?, Vec::new());
-        for ((sample, aim), x) in samples.zip(&aims).zip(x.chunks_exact(self.model.field.dim())) {
-            self.push(sample / n, aim, x, columns, &mut values);
-        }
-        Ok(values)
+        let aims = aims(samples.clone(), n, &streams, |row| self.choices(row))?;
+        let x =
+            self.model.draw(&self.steering.sampler, self.reward.as_ref().and_then(Rewarded::pull), &aims, streams)?;
+        let rewards = self.reward.as_ref().map(|reward| reward.scorer.rewards(&x, &Aim::conditions(&aims)));
+        Ok((self.rows(samples, &aims, &x, columns), rewards.transpose()?.unwrap_or_default()))
     }
 
-    fn island(&self, row: usize, count: usize, stream: &Stream, columns: &[usize]) -> Result<Island> {
-        let Self { model, steering, observer, .. } = self;
-        let (choices, mut values) = (steering.choices(row)?, Vec::new());
+    fn island(&self, samples: Range<usize>, stream: &Stream, columns: &[usize]) -> Result<Island> {
+        let (Self { model, steering, observer, .. }, row) = (self, samples.start / self.request.n);
+        let (choices, sampler, should_stop) = (steering.choices(row)?, &steering.sampler, || observer.should_stop());
         let models =
             Models { classifier: model.models().classifier.filter(|_| steering.uses_classifier()), ..model.models() };
-        let prior = steering.prior(&steering.query.encoded(&model.codec, row));
-        let process = Exact { models, sampler: &steering.sampler, aim: &|stream| choices.draw(stream), prior };
-        let found = survivors(&process, count, stream, &|| observer.should_stop())?;
-        found.samples.iter().for_each(|particle| self.push(row, &particle.aim, &particle.x, columns, &mut values));
-        Ok(Island { values, particles: found.particles, effective: found.effective })
+        let (prior, aim) =
+            (steering.prior(&steering.query.encoded(&model.codec, row)), &|stream: &mut Stream| choices.draw(stream));
+        let (exact, mut rewards) = (Exact { models, sampler, aim, prior }, Vec::new());
+        let found = match self.reward.as_ref().filter(|reward| reward.method.is_some()) {
+            None => survivors(&exact, samples.len(), stream, &should_stop)?,
+            Some(Rewarded { scorer, .. }) => {
+                let process =
+                    Tempered { models, sampler, aim, reward: scorer, exact: steering.exact.then_some(&exact) };
+                let Survivors { samples, particles, effective } =
+                    survivors(&process, samples.len(), stream, &should_stop)?;
+                rewards.extend(samples.iter().map(|climber| climber.reward / scorer.beta));
+                Survivors {
+                    samples: samples.into_iter().map(|climber| climber.particle).collect(),
+                    particles,
+                    effective,
+                }
+            }
+        };
+        let (aims, x): (Vec<_>, Vec<_>) = found.samples.into_iter().map(|particle| (particle.aim, particle.x)).unzip();
+        if let Some(reward) = self.reward.as_ref().filter(|_| rewards.is_empty()) {
+            rewards = reward.scorer.rewards(&x.concat(), &Aim::conditions(&aims))?;
+        }
+        let values = self.rows(samples, &aims, &x.concat(), columns);
+        Ok(Island { values, rewards, particles: found.particles, effective: found.effective })
     }
 }
 
@@ -149,14 +196,34 @@ impl Batches for Job<'_> {
 
     fn run(&self, columns: &[usize], sink: &mut dyn FnMut(&[f64]) -> Result<()>) -> Result<Drawn> {
         let (Self { model, request, observer, .. }, rows) = (self, self.total());
-        if self.steering.exact {
-            let sizes = (self.groups(), request.n, request.seed);
-            return model.in_islands(sizes, *observer, sink, |samples, stream| {
-                self.island(samples.start / request.n, samples.len(), stream, columns)
-            });
+        let reward = self.reward.as_ref();
+        let mut drawn =
+            if self.steering.exact || reward.is_some_and(|reward| reward.method == Some(RewardMethod::Particles)) {
+                let sizes = (self.groups(), request.n, request.seed);
+                model.in_islands(sizes, *observer, sink, |samples, stream| self.island(samples, stream, columns))?
+            } else {
+                let (chunk, mut mean) =
+                    (reward.map_or(model.chunk_rows(rows), |reward| reward.chunk(model, rows)), Mean::default());
+                let sizes = (rows, request.batch_size.unwrap_or(chunk));
+                model.in_chunks(
+                    sizes,
+                    *observer,
+                    |samples| self.batch(samples, columns),
+                    |(values, rewards)| {
+                        mean = mean.with(&rewards);
+                        sink(&values)
+                    },
+                )?;
+                reward.inspect(|_| {
+                    observer.note(&format!("effective sample size: {rows}, since the samples are independent"))
+                });
+                let effective_sample_size = reward.map(|_| rows as f64);
+                Drawn { rows, effective_sample_size, reward_after: reward.map(|_| mean.value()), ..Drawn::default() }
+            };
+        drawn.reward_before = reward.map(|reward| reward.before);
+        if let Some((before, after)) = drawn.reward_before.zip(drawn.reward_after) {
+            observer.note(&format!("mean reward: {before:.4} before, {after:.4} after"));
         }
-        let chunk = request.batch_size.unwrap_or(model.chunk_rows(rows));
-        model.in_chunks((rows, chunk), *observer, |samples| self.batch(samples, columns), |values| sink(&values))?;
-        Ok(Drawn { rows, ..Drawn::default() })
+        Ok(drawn)
     }
 }

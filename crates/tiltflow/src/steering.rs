@@ -5,10 +5,11 @@ use std::sync::Arc;
 use rand::{RngExt, distr::weighted::WeightedIndex};
 use tiltflow_data::{Codec, Combination, Query, names};
 use tiltflow_kernels::Stream;
-use tiltflow_model::EXCLUDED;
+use tiltflow_model::{EXCLUDED, Given};
 use tiltflow_sampler::{
     Aim, Divergence, Method, Sampler, Term,
     logic::{self, Expression, Fault, Is},
+    shares,
 };
 
 use crate::{Error, Model, Observer, Request, Result, error::require};
@@ -43,6 +44,16 @@ impl Choices {
             aim.0[0].given.clone_from(&rows[stream.child(u64::MAX).sample(weights)]);
         }
         aim
+    }
+
+    /// Multiplies each combination's weight by the exponential of what `log_factors` gives it.
+    pub fn tilted(mut self, log_factors: impl Fn(&Given) -> Vec<f32>) -> Self {
+        if let Some((rows, weights)) = &mut self.combinations {
+            let tilted = weights.weights().zip(log_factors(&rows.iter().collect()));
+            let log_weights: Vec<f64> = tilted.map(|(weight, factor)| weight.ln() + f64::from(factor)).collect();
+            *weights = WeightedIndex::new(shares(&log_weights)).expect("the factors are finite");
+        }
+        self
     }
 
     /// Draws the categories in the columns `empty` from these combinations, in place of those that the query gave.

@@ -74,7 +74,7 @@ impl Model<'_> {
         }
         let truth = match &self.origin {
             Origin::Mixture(mixture) => Truth::Exact(mixture),
-            Origin::Run => Truth::Data(self.train_judge(observer)?.into()),
+            Origin::Run(_) => Truth::Data(self.train_judge(observer)?.into()),
         };
         let (mut sweep, mut judged): (Vec<Tradeoff>, _) =
             (scales.iter().map(|&guidance| Tradeoff { guidance, ..Tradeoff::default() }).collect(), 0.0);

@@ -6,7 +6,9 @@ use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 use tiltflow_data::Dataset;
 use tiltflow_kernels::{Engine, Purpose, Stream};
-use tiltflow_trainer::{Classification, FlowMatching, Outcome, Record, Rows, Settings, Training, save_weights};
+use tiltflow_trainer::{
+    Classification, FlowMatching, Objective, Outcome, Progress, Record, Rows, Settings, Training, save_weights,
+};
 
 use crate::{
     Calibration, Config, Error, Existing, Model, Observer, Result, Solver, calibration,
@@ -88,14 +90,51 @@ pub fn train(
     Ok(summary)
 }
 
-struct Run<'a> {
-    folder: &'a Path,
-    minutes: Option<f64>,
-    lock: Lock,
-    engine: &'a Engine,
-    observer: &'a dyn Observer,
-    manifest: &'a Manifest,
-    has_classifier: bool,
+impl Summary {
+    /// With no rows of its own, and nothing measured after training.
+    pub(crate) fn of(progress: &Progress, best: Record) -> Self {
+        let (steps, seconds, best_step, validation_loss) =
+            (progress.step, progress.seconds, best.step, best.validation);
+        Self {
+            steps,
+            seconds,
+            best_step,
+            validation_loss,
+            rows: 0,
+            held_out: 0,
+            calibration: None,
+            classifier_loss: None,
+        }
+    }
+}
+
+impl Model<'_> {
+    /// Trains a small helper network with no run of its own, and gives its weights.
+    pub(crate) fn train_aside(
+        &self,
+        objective: &dyn Objective,
+        settings: Settings,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Tensor<2>>> {
+        let scratch = tempfile::tempdir().map_err(Error::io("a temporary folder"))?;
+        let [checkpoint, weights, log] = ["checkpoint", "weights", "log"].map(|name| scratch.path().join(name));
+        let mut training = Training::open(self.engine, objective, settings.clone(), &checkpoint, &weights)?;
+        match training.run(Instant::now(), &mut Reporter::new(observer, settings, &log, None))? {
+            Outcome::Finished => Ok(training.best()),
+            Outcome::Interrupted => Err(Error::Interrupted),
+        }
+    }
+}
+
+/// A run folder while it is being trained.
+pub(crate) struct Run<'a> {
+    pub folder: &'a Path,
+    pub minutes: Option<f64>,
+    pub lock: Lock,
+    pub engine: &'a Engine,
+    pub observer: &'a dyn Observer,
+    pub manifest: &'a Manifest,
+    pub has_classifier: bool,
 }
 
 impl Run<'_> {
@@ -154,16 +193,8 @@ impl Run<'_> {
         save_weights(&path(files::WEIGHTS), &flow.saved_parameters(), &weights)?;
         plot::losses(&progress.log).save(&path(files::LOSS_PLOT))?;
         preview(&weights)?;
-        let summary = Summary {
-            steps: progress.step,
-            seconds: progress.seconds,
-            best_step: best.step,
-            validation_loss: best.validation,
-            rows: trained,
-            held_out,
-            calibration: model.calibrate_held_out(rows, closing.calibration_rows)?,
-            classifier_loss: None,
-        };
+        let calibration = model.calibrate_held_out(rows, closing.calibration_rows)?;
+        let summary = Summary { rows: trained, held_out, calibration, ..Summary::of(progress, best) };
         write_json(&path(files::SUMMARY), &summary).map(|()| summary)
     }
 
@@ -195,7 +226,7 @@ impl Run<'_> {
     }
 
     /// Trains to the end, and returns the record whose weights are kept.
-    fn complete(
+    pub fn complete(
         &self,
         training: &mut Training,
         settings: Settings,
@@ -216,7 +247,7 @@ impl Run<'_> {
     }
 
     /// For a stage that has `share` of the time limit, of which it leaves `closing` seconds for what follows it.
-    fn settings(&self, share: f64, closing: f64, steps: Option<u64>) -> Settings {
+    pub fn settings(&self, share: f64, closing: f64, steps: Option<u64>) -> Settings {
         let train = &self.manifest.config.train;
         Settings {
             seed: train.seed,

@@ -70,10 +70,15 @@ impl Objective for Small {
         unzeroed(self.0.network.parameters())
     }
 
-    fn loss(&self, weights: Vec<Tensor<2>>, _: &Batch, _: std::ops::Range<usize>) -> Tensor<2> {
+    fn loss(
+        &self,
+        weights: Vec<Tensor<2>>,
+        _: &Batch,
+        _: std::ops::Range<usize>,
+    ) -> Result<Tensor<2>, tiltflow_trainer::Error> {
         let x1 = (0..ROWS).flat_map(|row| [row as f32 / 6.0, 0.3, -1.0, 0.0, 1.0, 1.0, 0.0, 0.0]).collect();
         let times = (0..ROWS).map(|row| row as f32 / (ROWS - 1) as f32).collect();
-        self.0.with(weights).loss(Examples { x1, times, given: given(), noise: streams() })
+        Ok(self.0.with(weights).loss(Examples { x1, times, given: given(), noise: streams() }))
     }
 }
 
@@ -152,12 +157,14 @@ fn optimiser_steps_agree_and_read_nothing_back() {
             let (objective, before) = (Small::new(), read_backs());
             let mut optimiser = Optimiser::new(objective.parameters(), objective.weights(engine), method);
             for step in 1..=3 {
-                optimiser.step(
-                    engine,
-                    &objective,
-                    &batch(),
-                    Rates { rate: 0.01, decay: 0.1, averaging: 0.5, step, scale: 0.1 },
-                );
+                optimiser
+                    .step(
+                        engine,
+                        &objective,
+                        &batch(),
+                        Rates { rate: 0.01, decay: 0.1, averaging: 0.5, step, scale: 0.1 },
+                    )
+                    .unwrap();
             }
             assert_eq!(read_backs(), before);
             optimiser.average().into_iter().map(download).collect()

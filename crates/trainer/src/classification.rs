@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 use tiltflow_data::Codec;
 use tiltflow_model::{Flow, Network, Parameter, TrainedClassifier};
 
-use crate::{Batch, Objective, Rows};
+use crate::{Batch, Error, Objective, Rows};
 
 /// The classifier with these weights. Its classes are the codec's combinations.
 pub fn classifier(flow: &Flow, network: &Network, codec: &Codec, weights: Vec<Tensor<2>>) -> TrainedClassifier {
@@ -44,7 +44,7 @@ impl Objective for Classification<'_> {
         self.network.tokens()
     }
 
-    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2> {
+    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Result<Tensor<2>, Error> {
         let (codec, mut examples) =
             (&self.rows.dataset.codec, self.rows.examples(self.network, batch, part, |_, _| {}));
         if self.clean {
@@ -52,6 +52,6 @@ impl Objective for Classification<'_> {
         }
         let class = |given: &[f32]| self.classes[&codec.levels_of(given).collect::<Vec<_>>()[..]];
         let classes: Vec<usize> = examples.given.iter().map(class).collect();
-        classifier(self.flow, self.network, codec, weights).loss(examples, &classes)
+        Ok(classifier(self.flow, self.network, codec, weights).loss(examples, &classes))
     }
 }

@@ -11,7 +11,7 @@ use tiltflow_model::{
     path::{image_time, training_time},
 };
 
-use crate::{Batch, Objective};
+use crate::{Batch, Error, Objective};
 
 /// The slots through which a network reads a codec's conditions.
 pub fn conditions(codec: &Codec) -> Conditions {
@@ -77,19 +77,17 @@ pub struct FlowMatching<'a> {
     pub dropout: f32,
 }
 
-impl FlowMatching<'_> {
-    fn drop_conditions(&self, given: &mut [f32], stream: &mut Stream) {
-        let conditions = &self.flow.network.conditions;
-        let chance = if stream.uniform() < self.dropout {
-            1.0
-        } else if conditions.0.len() > 1 && stream.uniform() < 2.0 * self.dropout {
-            // A chance drawn afresh makes every size of subset equally likely, down to one condition among many.
-            stream.uniform()
-        } else {
-            return;
-        };
-        conditions.spans().filter(|_| stream.uniform() < chance).for_each(|span| given[span.start] = NULL);
-    }
+/// See [`FlowMatching::dropout`].
+pub(crate) fn drop_conditions(conditions: &Conditions, dropout: f32, given: &mut [f32], stream: &mut Stream) {
+    let chance = if stream.uniform() < dropout {
+        1.0
+    } else if conditions.0.len() > 1 && stream.uniform() < 2.0 * dropout {
+        // A chance drawn afresh makes every size of subset equally likely, down to one condition among many.
+        stream.uniform()
+    } else {
+        return;
+    };
+    conditions.spans().filter(|_| stream.uniform() < chance).for_each(|span| given[span.start] = NULL);
 }
 
 impl Objective for FlowMatching<'_> {
@@ -105,9 +103,10 @@ impl Objective for FlowMatching<'_> {
         self.flow.extrapolates()
     }
 
-    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2> {
-        self.flow.with(weights).loss(
-            self.rows.examples(&self.flow.network, batch, part, |given, stream| self.drop_conditions(given, stream)),
-        )
+    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Result<Tensor<2>, Error> {
+        let network = &self.flow.network;
+        let edit =
+            |given: &mut [f32], stream: &mut Stream| drop_conditions(&network.conditions, self.dropout, given, stream);
+        Ok(self.flow.with(weights).loss(self.rows.examples(network, batch, part, edit)))
     }
 }

@@ -5,16 +5,22 @@ mod classification;
 mod flow_matching;
 mod objective;
 mod optimiser;
+mod prompts;
 mod schedule;
 mod training;
+mod tuning;
+mod valuation;
 
 pub use checkpoint::{load_weights, save_weights};
 pub use classification::{Classification, classifier};
 pub use flow_matching::{FlowMatching, Rows, conditions};
 pub use objective::{Batch, Objective};
 pub use optimiser::{Method, Optimiser};
+pub use prompts::Prompts;
 pub use schedule::{Progress, Record, Settings};
 pub use training::{Monitor, Outcome, Training};
+pub use tuning::{Tuner, Tuning};
+pub use valuation::Valuation;
 
 /// Why training stopped early.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +37,9 @@ pub enum Error {
         /// The step of the last good checkpoint.
         saved: u64,
     },
+    /// An objective that samples could not.
+    #[error(transparent)]
+    Sampling(#[from] tiltflow_sampler::Error),
     /// A checkpoint could not be read or written.
     #[error(transparent)]
     File(#[from] tiltflow_data::Error),

@@ -6,6 +6,8 @@ use burn::tensor::Tensor;
 use tiltflow_kernels::Stream;
 use tiltflow_model::Parameter;
 
+use crate::Error;
+
 /// A batch, described by its randomness. Example k depends only on `stream.child(k)`, however the batch is split.
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -27,11 +29,21 @@ pub trait Objective: Sync {
         1
     }
 
+    /// The weights to start from, if not fresh ones.
+    fn start(&self) -> Option<Vec<Tensor<2>>> {
+        None
+    }
+
+    /// The examples of a validation. An image costs and tells far more than a row.
+    fn validation_size(&self) -> usize {
+        if self.tokens() > 1 { 256 } else { 8192 }
+    }
+
     /// Whether the best weights are followed by a copy from early in the run.
     fn keeps_early(&self) -> bool {
         false
     }
 
     /// The loss summed over one part of a batch, `[1, 1]`.
-    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Tensor<2>;
+    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Result<Tensor<2>, Error>;
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tiltflow_kernels::{Engine, Rates, Slots, adamw, muon};
 use tiltflow_model::{Parameter, Role};
 
-use crate::{Batch, Objective};
+use crate::{Batch, Error, Objective};
 
 /// How hidden matrices are updated. All other weights use AdamW.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,19 +38,26 @@ impl Optimiser {
     }
 
     /// Takes one step, and returns the batch's summed loss, `[1, 1]`.
-    pub fn step(&mut self, engine: &Engine, objective: &dyn Objective, batch: &Batch, rates: Rates) -> Tensor<2> {
+    pub fn step(
+        &mut self,
+        engine: &Engine,
+        objective: &dyn Objective,
+        batch: &Batch,
+        rates: Rates,
+    ) -> Result<Tensor<2>, Error> {
         // Each lane tracks its own view of the weights, so lanes share no graph.
-        let mut lanes = engine.map(engine.split(batch.size, objective.tokens()), |part| {
+        let lanes = engine.map(engine.split(batch.size, objective.tokens()), |part| {
             let weights: Vec<_> =
                 self.slots.iter().map(|slots| slots.weight.clone().autodiff().require_grad()).collect();
-            let loss = objective.loss(weights.clone(), batch, part);
+            let loss = objective.loss(weights.clone(), batch, part)?;
             let mut found = loss.backward();
             let gradients: Vec<_> = weights
                 .iter()
                 .map(|weight| weight.grad_remove(&mut found).expect("the loss uses every weight"))
                 .collect();
-            (loss.inner(), gradients.into_iter())
+            Ok((loss.inner(), gradients.into_iter()))
         });
+        let mut lanes = lanes.into_iter().collect::<Result<Vec<_>, Error>>()?;
         let work = self.slots.drain(..).zip(&self.parameters).map(|(slots, parameter)| {
             (slots, parameter.role, lanes.iter_mut().filter_map(|(_, gradients)| gradients.next()).collect())
         });
@@ -59,6 +66,6 @@ impl Optimiser {
             (Role::Bias, _) => adamw(slots, parts, Rates { decay: 0.0, ..rates }),
             _ => adamw(slots, parts, rates),
         });
-        lanes.into_iter().map(|(loss, _)| loss).reduce(|sum, loss| sum + loss).expect("a batch has a part")
+        Ok(lanes.into_iter().map(|(loss, _)| loss).reduce(|sum, loss| sum + loss).expect("a batch has a part"))
     }
 }

@@ -127,8 +127,8 @@ impl Settings {
             return false;
         };
         let mut recent = progress.log.iter().filter(|record| 4 * record.step >= 3 * progress.step);
-        let is_memorising =
-            best == halfway && recent.all(|record| record.validation > best.validation * (1.0 + WORSENED));
+        let is_memorising = best == halfway
+            && recent.all(|record| record.validation > best.validation + WORSENED * best.validation.abs());
         let is_flat = progress.step >= 3 * STEADY_STEPS && best.validation > halfway.validation * (1.0 - WORTHWHILE);
         self.steps.is_none() && progress.step >= LEAST_STEPS && (is_memorising || (is_flat && self.seconds.is_none()))
     }

@@ -15,8 +15,6 @@ use crate::{
     save_weights,
 };
 
-/// For rows, and for images, each of which costs and tells far more.
-const VALIDATION_DRAWS: (usize, usize) = (8192, 256);
 /// Between steps the loss is read this often, which also keeps a GPU's queue short.
 const POLL: (Duration, u64) = (Duration::from_millis(200), 100);
 /// Checkpoints are this far apart, or further if writing them would take over 2% of the time.
@@ -74,7 +72,7 @@ impl<'a> Training<'a> {
         weights: &Path,
     ) -> Result<Self, Error> {
         let (parameters, device) = (objective.parameters(), engine.device());
-        let mut best = initial_weights(&parameters, settings.seed, device);
+        let mut best = objective.start().unwrap_or_else(|| initial_weights(&parameters, settings.seed, device));
         let mut optimiser = Optimiser::new(parameters.clone(), best.clone(), settings.method);
         let (mut progress, mut loss, mut snapshots) = (Progress::default(), 0.0, Vec::new());
         if checkpoint.exists() {
@@ -141,7 +139,7 @@ impl<'a> Training<'a> {
             if monitor.should_stop() {
                 return self.save(monitor).map(|_| Outcome::Interrupted);
             }
-            self.step();
+            self.step()?;
             if polled.elapsed() >= POLL.0 || self.progress.step.is_multiple_of(POLL.1) {
                 monitor.report(&self.progress, self.mean_loss()?);
                 polled = Instant::now();
@@ -159,12 +157,13 @@ impl<'a> Training<'a> {
         }
     }
 
-    fn step(&mut self) {
+    fn step(&mut self) -> Result<(), Error> {
         let stream = Stream::new(self.settings.seed, Purpose::Training).child(self.progress.step);
         let batch = Batch { stream, size: self.settings.batch, held_out: false };
-        let loss = self.optimiser.step(self.engine, self.objective, &batch, self.settings.rates(&self.progress));
+        let loss = self.optimiser.step(self.engine, self.objective, &batch, self.settings.rates(&self.progress))?;
         self.loss = self.loss.clone() + loss;
         self.progress.step += 1;
+        Ok(())
     }
 
     fn finite(&self, loss: f32) -> Result<f32, Error> {
@@ -185,13 +184,13 @@ impl<'a> Training<'a> {
     fn validate(&mut self) -> Result<(), Error> {
         let batch = Batch {
             stream: Stream::new(self.settings.seed, Purpose::Validation),
-            size: if self.objective.tokens() > 1 { VALIDATION_DRAWS.1 } else { VALIDATION_DRAWS.0 },
+            size: self.objective.validation_size(),
             held_out: true,
         };
         let (average, chunk) = (self.optimiser.average(), self.engine.chunk_rows(self.objective.tokens()));
         let parts = (0..batch.size).step_by(chunk).map(|start| start..batch.size.min(start + chunk)).collect();
-        let sums = self.engine.map(parts, |part| download(self.objective.loss(average.clone(), &batch, part))[0]);
-        let validation = self.finite(sums.iter().sum::<f32>() / batch.size as f32)?;
+        let sums = self.engine.map(parts, |part| Ok(download(self.objective.loss(average.clone(), &batch, part)?)[0]));
+        let validation = self.finite(sums.into_iter().sum::<Result<f32, Error>>()? / batch.size as f32)?;
         let record =
             Record { step: self.progress.step, seconds: self.progress.seconds, train: self.mean_loss()?, validation };
         self.progress.log.push(record);

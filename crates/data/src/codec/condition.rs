@@ -134,6 +134,17 @@ impl Coding {
         Ok(())
     }
 
+    /// The value that has these features, or NaN if it is missing or not given.
+    pub(super) fn decode(&self, features: &[f32]) -> f64 {
+        match self {
+            _ if features[0].is_nan() => f64::NAN,
+            Self::Levels(levels) => levels[features[0] as usize].unwrap_or(f64::NAN),
+            Self::Number { missing: true, .. } if features[features.len() - 1] == 1.0 => f64::NAN,
+            Self::Number { centre, scale, .. } => centre + 2.0 * scale * (f64::from(features[0]) / 2.0).sinh(),
+            Self::Vector(_) => f64::NAN,
+        }
+    }
+
     /// The training range, if `value` lies well outside it.
     pub(crate) fn far_from(&self, value: f64) -> Option<[f64; 2]> {
         let Self::Number { range: [least, greatest], .. } = *self else { return None };

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Affine, Codec, Coding, Combination, Condition, Encoded, Generator, headings, mixed::Mixed, scale::Limits};
-use crate::{Array, Column, Dataset, Heading, Kind, Source, Stack, names};
+use crate::{Array, Column, Dataset, Digest, Heading, Kind, Source, Stack, names};
 
 /// Two digits in base 256.
 const MAX_LEVELS: usize = 65_536;
@@ -90,18 +90,13 @@ impl Inputs {
         }
     }
 
-    /// A digest of the values that is the same in every release: FNV-1a over words, with a rotation to mix their high bits.
+    /// A digest of the values.
     pub fn fingerprint(&self) -> u64 {
-        let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
-        let mut add = |values: &[f64]| {
-            hash = values
-                .iter()
-                .fold(hash, |hash, value| (hash ^ value.to_bits()).wrapping_mul(0x100_0000_01b3).rotate_left(29));
-        };
-        self.columns.iter().for_each(|column| add(&column.values));
-        self.pixels.iter().flat_map(|stack| stack.values.rows(stack.width())).for_each(|row| add(&row));
-        self.vectors.iter().for_each(|(_, array)| add(&array.values));
-        hash
+        let mut digest = Digest::default();
+        self.columns.iter().for_each(|column| digest.add(column.values.iter().copied()));
+        self.pixels.iter().flat_map(|stack| stack.values.rows(stack.width())).for_each(|row| digest.add(row));
+        self.vectors.iter().for_each(|(_, array)| digest.add(array.values.iter().copied()));
+        digest.0
     }
 
     fn limits(&self, generated: &[usize], source: &Source) -> Result<Vec<(usize, Limits)>, String> {

@@ -20,7 +20,7 @@ pub use self::{
     encoded::Encoded,
     partial::{Known, Smooth},
 };
-use crate::{Column, Heading, Values};
+use crate::{Column, Heading, Kind, Values};
 
 /// How the generated columns are encoded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,6 +133,21 @@ impl Codec {
             row[condition.column.expect("a category is a column")] =
                 condition.coding.levels()[given[place] as usize].unwrap_or(f64::NAN);
         }
+    }
+
+    /// Fills the columns of all that a row of conditions gives. Numbers come back to single precision.
+    pub fn fill_conditions(&self, given: &[f32], row: &mut [f64]) {
+        for (condition, span) in self.spans() {
+            if let Some((column, features)) = condition.column.zip(given.get(span)) {
+                let value = condition.coding.decode(features);
+                row[column] = if self.headings[column].kind == Kind::Number { value } else { value.round() };
+            }
+        }
+    }
+
+    /// Whether decoding would clip this value of a generated column, so that it has no slope.
+    pub fn clips(&self, value: f64) -> bool {
+        matches!(self.generator, Generator::Affine(Affine { range: Some([least, greatest]), .. }) if value < least || value > greatest)
     }
 
     /// Encodes the generated columns. `value(row, column)` gives a cell, by the column's position among the headings.

@@ -31,7 +31,7 @@ impl<'a> Gradient<'a> {
 impl Terms for Gradient<'_> {
     fn mix(&self, x: Tensor<2>, t: &Time, weights: &[Weights]) -> Vec<Tensor<2>> {
         let (v, device) = (self.field.velocity(x.clone(), t, &self.null), self.field.device());
-        let later = Time::each(t.values().iter().map(|t| t.max(EARLIEST)).collect());
+        let later = t.map(|t| t.max(EARLIEST));
         let mix = |weights: &Weights| {
             if (0..self.events.len()).all(|term| is_idle(t, |t| weights(term, t))) {
                 return v.clone();

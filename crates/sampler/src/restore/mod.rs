@@ -2,7 +2,6 @@
 //!
 //! Every method walks one chain of noisy steps from noise to data, and differs in how the measurement bends it.
 
-mod chain;
 mod ddrm;
 mod dps;
 mod krylov;
@@ -10,15 +9,19 @@ mod moments;
 mod prior;
 mod red_diff;
 mod twisted;
-mod vector;
 
 use std::{str::FromStr, sync::Arc};
 
 use tiltflow_kernels::Stream;
 
+use self::prior::Prior;
 pub use self::twisted::{Covariance, Twisted, Walker};
-use self::{chain::Chain, prior::Prior};
-use crate::{Aim, Error, Models, Sampler, operator::Operator};
+use crate::{
+    Aim, Error, Models, Sampler,
+    chain::{self, Chain},
+    operator::Operator,
+    vector,
+};
 
 /// A way to sample given a measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,10 +69,7 @@ impl FromStr for Restorer {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|(_, known)| known.eq_ignore_ascii_case(&name.replace('_', "-")));
-        found
-            .map(|(method, _)| method)
-            .ok_or_else(|| format!("the methods are {}", Self::ALL.map(|(_, name)| name).join(", ")))
+        crate::named("methods", &Self::ALL, name)
     }
 }
 

@@ -5,13 +5,13 @@
 
 use burn::tensor::Tensor;
 use tiltflow_kernels::{download, upload};
-use tiltflow_model::{Field, Given, path::denoised};
+use tiltflow_model::{Field, path::denoised};
 
 use super::{
     Restoration,
     vector::{norm, plus, times},
 };
-use crate::{Aim, Guided, Method, Velocity};
+use crate::{Aim, Guided, Velocity};
 
 /// One row for each sample.
 pub(super) type Rows = Vec<Vec<f32>>;
@@ -25,14 +25,9 @@ pub(super) struct Prior<'a> {
 impl<'a> Prior<'a> {
     pub fn new(&Restoration { models, sampler, .. }: &Restoration<'a>, aims: &[Aim]) -> Self {
         let (field, terms) = (models.field, &aims[0].0);
-        let is_conditional = sampler.method == Method::Cfg && terms[0].scale > 0.5;
-        let given = if is_conditional {
-            aims.iter().map(|aim| &aim.0[0].given).collect()
-        } else {
-            Given::null(field.conditions(), aims.len())
-        };
-        let is_plain = terms.len() == 1 && terms[0].scale == f32::from(is_conditional);
-        Self { field, embedding: field.embed(&given), guided: (!is_plain).then(|| Guided::new(models, aims, sampler)) }
+        let is_plain = terms.len() == 1 && terms[0].scale == f32::from(sampler.is_conditional(&aims[0]));
+        let guided = (!is_plain).then(|| Guided::new(models, aims, sampler));
+        Self { field, embedding: field.embed(&sampler.plain_given(field, aims)), guided }
     }
 
     pub fn dim(&self) -> usize {

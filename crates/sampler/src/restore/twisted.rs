@@ -126,12 +126,13 @@ impl<'a> Twisted<'a> {
 
 impl Process for Twisted<'_> {
     type Particle = Walker;
+    type Stage = usize;
 
     /// Descendants share little but their mode.
     const POLICY: Policy = Policy { resample_below: 0.5, samples_per_family: 8.0, most: 1 << 15 };
 
-    fn stages(&self) -> usize {
-        self.times.len()
+    fn next(&self, last: Option<usize>, _: &[Walker]) -> Result<Option<usize>, Error> {
+        Ok(crate::particles::counted(last, self.times.len()))
     }
 
     fn chunk(&self) -> usize {

@@ -157,8 +157,10 @@ impl Process for Walk {
 
     type Particle = f64;
 
-    fn stages(&self) -> usize {
-        10
+    type Stage = usize;
+
+    fn next(&self, last: Option<usize>, _: &[Self::Particle]) -> Result<Option<usize>, tiltflow_sampler::Error> {
+        Ok(Some(last.map_or(0, |last| last + 1)).filter(|&stage| stage < 10))
     }
 
     fn chunk(&self) -> usize {

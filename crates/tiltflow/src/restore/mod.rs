@@ -80,7 +80,7 @@ impl Restore {
     fn check(&self) -> Result<()> {
         self.request.check()?;
         check_noise(self.noise)?;
-        require(!self.request.exact, "restore has no exact guidance")?;
+        require(!self.request.exact && self.request.tilt.is_none(), "restore has no exact guidance and no reward")?;
         require(self.step_size > 0.0 && self.step_size <= 1e3, "--step-size must be above 0 and at most 1000")?;
         require(self.request.steps != Some(1), "restore needs --steps of 2 or more")?;
         require(self.figure.as_ref().is_none_or(|path| extension(path) == "png"), "--figure must end in .png")

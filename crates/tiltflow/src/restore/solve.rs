@@ -83,7 +83,7 @@ impl<'a> Problem<'a> {
             sampler: &self.steering.sampler,
             method: self.method,
             step_size: self.restore.step_size,
-            is_learned: matches!(model.origin, Origin::Run),
+            is_learned: matches!(model.origin, Origin::Run(_)),
         };
         let (n, mut sample) = (request.n, 0);
         let mut sink = |rows: &[f64]| {
@@ -119,7 +119,12 @@ impl<'a> Problem<'a> {
                     Some(found) => return found,
                     None => &restoration,
                 };
-            Ok(Island { values: self.batch(method, samples)?, particles: count, effective: count as f64 })
+            Ok(Island {
+                values: self.batch(method, samples)?,
+                rewards: Vec::new(),
+                particles: count,
+                effective: count as f64,
+            })
         };
         let drawn = model.in_islands((self.evidence.count(), n, request.seed), *observer, &mut sink, draw)?;
         if let count @ 1.. = unweighted.into_inner() {
@@ -199,7 +204,7 @@ impl<'a> Problem<'a> {
         })?;
         let values =
             found.samples.iter().flat_map(|walker| self.row(index, &walker.particle.aim, &walker.particle.x)).collect();
-        Ok(Island { values, particles: found.particles, effective: found.effective })
+        Ok(Island { values, rewards: Vec::new(), particles: found.particles, effective: found.effective })
     }
 
     fn row(&self, index: usize, aim: &Aim, x: &[f32]) -> Vec<f64> {

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use tiltflow::{Damage, DeviceChoice, Extra, Measured, Method, Request, Restorer, Scoring, Solver};
+use tiltflow::{Damage, DeviceChoice, Extra, Measured, Method, Request, Restorer, RewardMethod, Scoring, Solver};
+
+use crate::tuning::{Finetune, Replace, Rewarding};
 
 const OPERATORS: &str = "matrix:A.npy, mask:M.npy or .png, blur:SIGMA or KERNEL.npy, downsample:K, mri:M.npy, ct:ANGLES or cryoem:POSES.csv";
 
@@ -65,6 +67,9 @@ pub enum Command {
         after_help = "Example:\n  tiltflow sample runs/digits --given label=7 --guidance 2 -n 64 --out sevens.png"
     )]
     Sample(Sample),
+    /// Train a copy of a run towards a reward, so that it samples the result at plain speed
+    #[command(after_help = "Example:\n  tiltflow finetune runs/digits --reward brightness --beta 3 --out runs/bold")]
+    Finetune(Finetune),
     /// Sample what lay behind noisy measurements, or fill a table's empty cells
     #[command(
         after_help = "Examples:\n  tiltflow restore runs/digits --measured blurred.npy --operator blur:1 --noise 0.5 --out sharp.png\n  tiltflow restore runs/penguins --measured datasets/penguins.csv -n 5 --out filled.csv"
@@ -147,12 +152,8 @@ pub struct Train {
     /// Override a key of the config
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub set: Vec<(String, String)>,
-    /// Carry on from the run's last checkpoint, or start if there is none
-    #[arg(long, conflicts_with = "overwrite")]
-    pub resume: bool,
-    /// Replace the run
-    #[arg(long)]
-    pub overwrite: bool,
+    #[command(flatten)]
+    pub existing: Replace,
 }
 
 #[derive(Args)]
@@ -169,6 +170,8 @@ pub struct Sample {
     target: Target,
     #[command(flatten)]
     steering: Steering,
+    #[command(flatten)]
+    reward: Rewarding,
 }
 
 #[derive(Args)]
@@ -224,9 +227,9 @@ pub struct Steering {
     /// Follow p(x)·p(y|x)^S truly, which plain guidance does only at 0 and 1
     #[arg(long)]
     exact: bool,
-    /// cfg or classifier [default: cfg, unless only the classifier knows a condition]
-    #[arg(long, value_name = "NAME")]
-    method: Option<Method>,
+    /// For guidance cfg or classifier, and for a reward particles, denoise or value. Give one of each with a comma [default: cfg,particles]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = method)]
+    method: Vec<Way>,
     /// euler, midpoint, heun, multistep, adaptive or stochastic
     #[arg(long, value_name = "NAME", default_value = "multistep")]
     solver: Solver,
@@ -283,7 +286,9 @@ impl RealRows {
 
 impl Sample {
     pub fn request(self, common: &Common) -> Request {
-        self.target.apply(self.steering.request(self.n, common))
+        let mut request = self.target.apply(self.steering.request(self.n, common));
+        request.tilt = self.reward.tilt();
+        request
     }
 }
 
@@ -309,8 +314,13 @@ impl Target {
 impl Steering {
     pub fn request(self, n: u64, common: &Common) -> Request {
         let mut request = self.guidance.request(n, common);
-        (request.exact, request.method, request.solver, request.tolerance) =
-            (self.exact, self.method, self.solver, self.tolerance);
+        (request.exact, request.solver, request.tolerance) = (self.exact, self.solver, self.tolerance);
+        for way in self.method {
+            match way {
+                Way::Guidance(method) => request.method = Some(method),
+                Way::Reward(method) => request.reward_method = method,
+            }
+        }
         request
     }
 }
@@ -325,11 +335,23 @@ impl Guidance {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Way {
+    Guidance(Method),
+    Reward(RewardMethod),
+}
+
+fn method(name: &str) -> Result<Way, String> {
+    name.parse()
+        .map(Way::Guidance)
+        .or_else(|first| name.parse().map(Way::Reward).map_err(|second| format!("{first}; {second}")))
+}
+
 fn interval(text: &str) -> Result<[f32; 2], String> {
     let ends = text.split_once(',').and_then(|(a, b)| Some([a.trim().parse().ok()?, b.trim().parse().ok()?]));
     ends.ok_or("expected two times, such as 0.2,0.8".into())
 }
 
-fn pair(text: &str) -> Result<(String, String), String> {
+pub fn pair(text: &str) -> Result<(String, String), String> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE".into())
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod terminal;
+mod tuning;
 
 use std::{
     fmt::Display,
@@ -13,7 +14,7 @@ use std::{
 use anyhow::Result;
 use clap::Parser;
 use serde::Serialize;
-use tiltflow::{Config, DeviceChoice, Drawn, Engine, Existing, Model, Observer, Sweep};
+use tiltflow::{Config, DeviceChoice, Drawn, Engine, Model, Observer, Sweep};
 
 use crate::{
     arguments::{Arguments, Command, Common, Train},
@@ -65,6 +66,14 @@ impl Session {
                 let model = Model::open(&arguments.model, &engine)?;
                 let drawn = model.sample_to(&arguments.request(&self.common), out.as_deref(), &self.terminal)?;
                 self.wrote(drawn.rows, &drawn, out.as_deref())
+            }
+            Command::Finetune(arguments) => {
+                let (engine, further) = (self.engine()?, &arguments.further);
+                let (model, settings) = (Model::open(&further.model, &engine)?, arguments.settings(&self.common));
+                self.trained(
+                    &model.finetune(&settings, &further.out, further.existing.choice(), &self.terminal)?,
+                    &further.out,
+                )
             }
             Command::Restore(arguments) => {
                 let (engine, out) = (self.engine()?, arguments.out.clone());
@@ -119,18 +128,17 @@ impl Session {
         }
     }
 
-    fn train(&self, Train { config: path, out, set, resume, overwrite }: Train) -> Result<()> {
+    fn train(&self, Train { config: path, out, set, existing }: Train) -> Result<()> {
         let mut config = overridden(Config::load(&path)?, &set)?;
         config.train.seed = self.common.seed.unwrap_or(config.train.seed);
         config.train.batch = self.common.batch_size.map(|size| size as usize).or(config.train.batch);
         let out = out.unwrap_or_else(|| Path::new("runs").join(path.file_stem().unwrap_or_default()));
-        let existing = match (resume, overwrite) {
-            (true, _) => Existing::Resume,
-            (_, true) => Existing::Overwrite,
-            _ => Existing::Refuse,
-        };
-        self.print(&tiltflow::train(&config, &out, existing, &self.engine()?, &self.terminal)?)?;
-        self.terminal.note(&format!("the run is in {}: look at {}", out.display(), out.join("preview.png").display()));
+        self.trained(&tiltflow::train(&config, &out, existing.choice(), &self.engine()?, &self.terminal)?, &out)
+    }
+
+    fn trained(&self, report: &(impl Serialize + Display), run: &Path) -> Result<()> {
+        self.print(report)?;
+        self.terminal.note(&format!("the run is in {}: look at {}", run.display(), run.join("preview.png").display()));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Arithmetic on one row.
 
-pub(super) fn dot(a: &[f32], b: &[f32]) -> f64 {
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f64 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
     let product = |(&a, &b): (&f32, &f32)| f64::from(a) * f64::from(b);
     let lanes = a
@@ -10,20 +10,20 @@ pub(super) fn dot(a: &[f32], b: &[f32]) -> f64 {
     lanes.into_iter().chain(a_rest.iter().zip(b_rest).map(product)).sum()
 }
 
-pub(super) fn norm(a: &[f32]) -> f32 {
+pub(crate) fn norm(a: &[f32]) -> f32 {
     dot(a, a).sqrt() as f32
 }
 
 /// a + factor·b.
-pub(super) fn plus(a: &[f32], factor: f32, b: &[f32]) -> Vec<f32> {
+pub(crate) fn plus(a: &[f32], factor: f32, b: &[f32]) -> Vec<f32> {
     a.iter().zip(b).map(|(a, b)| a + factor * b).collect()
 }
 
-pub(super) fn times(factor: f32, a: &[f32]) -> Vec<f32> {
+pub(crate) fn times(factor: f32, a: &[f32]) -> Vec<f32> {
     a.iter().map(|a| factor * a).collect()
 }
 
 /// Of length 1, unless it is zero.
-pub(super) fn unit(a: &[f32]) -> Vec<f32> {
+pub(crate) fn unit(a: &[f32]) -> Vec<f32> {
     times(norm(a).max(f32::MIN_POSITIVE).recip(), a)
 }

@@ -3,14 +3,14 @@
 use tiltflow_kernels::Stream;
 use tiltflow_model::path::{k, spread_at};
 
-use super::vector::plus;
+use crate::vector::plus;
 
 /// log(t/(1−t)) at the last time, from which one more step goes on to t = 1.
 const LAST: f32 = 5.0;
 
 /// Where a chain's steps fall, and how noisy they are.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Chain {
+pub struct Chain {
     /// log(t/(1−t)) at the first time.
     first: f32,
     /// The share of the way that its last few steps hurry over.
@@ -25,9 +25,15 @@ impl Chain {
     /// For a network, whose errors send a sample to a wrong mode early. Fresh noise lets it find its way back.
     pub const CHURNING: Self = Self { first: -2.2, hurried: 0.45, churn: 8.0 };
 
+    /// The times of this many steps.
     pub fn times(self, steps: usize) -> Vec<f32> {
+        self.shifted_times(steps, 0.0)
+    }
+
+    /// The same, each later by `shift` of a step.
+    pub fn shifted_times(self, steps: usize, shift: f32) -> Vec<f32> {
         let time = |step: usize| {
-            let share = step as f32 / (steps - 1).max(1) as f32;
+            let share = (step as f32 + shift) / (steps - 1).max(1) as f32;
             let ratio =
                 self.first + (LAST - self.first) * ((1.0 - self.hurried) * share + self.hurried * share.powi(8));
             1.0 / (1.0 + (-ratio).exp())
@@ -35,6 +41,7 @@ impl Chain {
         (0..steps).map(time).collect()
     }
 
+    /// The step from `t` to `next`.
     pub fn step(self, t: f32, next: f32) -> Step {
         let (fall, rate) = (k(next) / k(t), 1.0 + self.churn);
         let (kept, variance) = (fall.powf(rate), (1.0 - fall.powf(2.0 * self.churn)) * (1.0 - next).powi(2));
@@ -49,15 +56,17 @@ impl Chain {
     }
 }
 
-pub(super) fn noise(streams: &mut [Stream], dim: usize) -> Vec<Vec<f32>> {
+pub(crate) fn noise(streams: &mut [Stream], dim: usize) -> Vec<Vec<f32>> {
     streams.iter_mut().map(|stream| stream.normals(dim).collect()).collect()
 }
 
 /// Given x₁, the next x is normal with mean `keep`·x + `pull`·x₁.
 #[derive(Clone, Copy)]
-pub(super) struct Step {
-    keep: f32,
-    pull: f32,
+pub struct Step {
+    /// The factor on x.
+    pub keep: f32,
+    /// The factor on x₁.
+    pub pull: f32,
     /// Its variance given x₁, and what a standard normal x₁ adds by being unknown.
     variance: f32,
     unknown: f32,
@@ -66,7 +75,7 @@ pub(super) struct Step {
 }
 
 impl Step {
-    pub fn mean(&self, x: &[f32], estimate: &[f32]) -> Vec<f32> {
+    pub(crate) fn mean(&self, x: &[f32], estimate: &[f32]) -> Vec<f32> {
         x.iter().zip(estimate).map(|(x, estimate)| self.keep * x + self.pull * estimate).collect()
     }
 
