@@ -81,7 +81,8 @@ impl Process for Exact<'_> {
     type Particle = Particle;
     type Stage = usize;
 
-    const POLICY: Policy = Policy { resample_below: 0.1, samples_per_family: 1.0, most: 1 << 16 };
+    const POLICY: Policy =
+        Policy { resample_below: 0.1, samples_per_family: 1.0, most: 1 << 16, most_work: usize::MAX };
 
     fn next(&self, last: Option<usize>, _: &[Particle]) -> Result<Option<usize>, Error> {
         Ok(counted(last, self.stage_times().len()))

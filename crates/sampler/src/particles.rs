@@ -3,6 +3,8 @@
 //! Samples come in islands, each with its own particles and its own stream. Memory is then bounded,
 //! and a sample depends on neither the batch size nor the threads.
 
+use std::collections::BTreeMap;
+
 use tiltflow_kernels::Stream;
 use tiltflow_model::Field;
 
@@ -51,6 +53,8 @@ pub struct Policy {
     pub samples_per_family: f64,
     /// The most particles that an island may take.
     pub most: usize,
+    /// The most particles times stages that it may grow to.
+    pub most_work: usize,
 }
 
 /// A proposal that moves particles in stages, and the weight that turns it into the target.
@@ -72,6 +76,11 @@ pub trait Process {
 
     /// A particle before the first stage.
     fn start(&self, stream: &mut Stream) -> Self::Particle;
+
+    /// Whether a particle has just come to share nothing with its ancestors, and so founds a family.
+    fn is_renewed(&self, _particle: &mut Self::Particle) -> bool {
+        false
+    }
 
     /// Moves particles through one stage, and returns the change in each one's log-weight.
     /// Over all stages the changes sum to log(target / proposal), up to a constant.
@@ -103,36 +112,36 @@ pub fn survivors<P: Process>(
 ) -> Result<Survivors<P::Particle>, Error> {
     let mut particles = (FIRST_TRY.0 * count).max(FIRST_TRY.1);
     loop {
-        let (found, distinct) = run(process, count, particles, &stream.child(particles as u64), should_stop)?;
+        let (found, distinct, stages) = run(process, count, particles, &stream.child(particles as u64), should_stop)?;
         let wanted = (count as f64 / P::POLICY.samples_per_family).max(LEAST_EFFECTIVE);
         if found.effective >= wanted && distinct >= LEAST_DISTINCT {
             return Ok(found);
         }
-        if particles == P::POLICY.most {
+        let most = P::POLICY.most.min(P::POLICY.most_work / stages);
+        if particles + particles / 8 > most {
             return Err(Error::Collapsed { particles, effective: found.effective });
         }
         let wanted = if distinct < LEAST_DISTINCT { wanted.max(count as f64) } else { wanted };
-        particles =
-            ((particles as f64 * (1.5 * wanted / found.effective).clamp(2.0, 16.0)) as usize).min(P::POLICY.most);
+        particles = ((particles as f64 * (1.5 * wanted / found.effective).clamp(2.0, 16.0)) as usize).min(most);
     }
 }
 
-/// Also returns the share of the samples that are distinct.
+/// Also returns the share of the samples that are distinct, and the stages taken.
 fn run<P: Process>(
     process: &P,
     count: usize,
     size: usize,
     root: &Stream,
     should_stop: &dyn Fn() -> bool,
-) -> Result<(Survivors<P::Particle>, f64), Error> {
+) -> Result<(Survivors<P::Particle>, f64, usize), Error> {
     // A stream stays with its place, so copies of a particle part ways.
     let (mut streams, mut chooser): (Vec<Stream>, _) =
         ((0..size as u64).map(|place| root.child(place)).collect(), root.clone());
     let mut particles: Vec<_> = streams.iter_mut().map(|stream| process.start(stream)).collect();
     let (mut log_weights, mut ancestors): (_, Vec<usize>) = (vec![0.0; size], (0..size).collect());
-    let mut last = None;
+    let (mut last, mut stages) = (None, 0);
     while let Some(stage) = process.next(last, &particles)? {
-        last = Some(stage);
+        (last, stages) = (Some(stage), stages + 1);
         if effective_size(&log_weights) < P::POLICY.resample_below * size as f64 {
             let chosen = systematic(&shares(&log_weights), size, &mut chooser);
             (particles, ancestors) = chosen.iter().map(|&index| (particles[index].clone(), ancestors[index])).unzip();
@@ -150,21 +159,27 @@ fn run<P: Process>(
                 .zip(process.advance(stage, particles, streams)?)
                 .for_each(|(sum, change)| *sum += change);
         }
+        for (place, particle) in particles.iter_mut().enumerate() {
+            if process.is_renewed(particle) {
+                ancestors[place] = stages * size + place;
+            }
+        }
         if !effective_size(&log_weights).is_finite() {
             return Err(Error::NotFinite);
         }
     }
-    let (shares, mut families) = (shares(&log_weights), vec![0.0; size]);
-    ancestors.iter().zip(&shares).for_each(|(&ancestor, share)| families[ancestor] += share);
+    let (shares, mut families) = (shares(&log_weights), BTreeMap::new());
+    ancestors.iter().zip(&shares).for_each(|(&ancestor, share)| *families.entry(ancestor).or_insert(0.0) += share);
     let chosen = systematic(&shares, count, &mut chooser);
     let distinct = chosen.chunk_by(|a, b| a == b).count() as f64 / count as f64;
     Ok((
         Survivors {
             samples: chosen.into_iter().map(|index| particles[index].clone()).collect(),
             particles: size,
-            effective: effective(&families),
+            effective: effective(&families.into_values().collect::<Vec<_>>()),
         },
         distinct,
+        stages,
     ))
 }
 

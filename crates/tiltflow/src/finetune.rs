@@ -82,7 +82,7 @@ impl Model<'_> {
         let mut effort = finetune.effort;
         let samples = if is_unet { 16 } else { 128 } * if method == Tuner::Ddpo { 2 } else { 1 };
         effort.batch.get_or_insert(samples / method.group());
-        effort.rate.get_or_insert(0.1 * saved.manifest.config.train.rate.unwrap_or(0.01));
+        effort.rate.get_or_insert(0.2 * saved.manifest.config.train.rate.unwrap_or(0.01));
         effort.minutes = effort.minutes.or(effort.steps.is_none().then_some(if is_unet { 10.0 } else { 2.0 }));
         let settings = [
             ("the reward", format!("{:?}", tilt.reward)),

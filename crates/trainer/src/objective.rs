@@ -39,6 +39,11 @@ pub trait Objective: Sync {
         if self.tokens() > 1 { 256 } else { 8192 }
     }
 
+    /// Whether every example is new, so that nothing can be memorised and the latest weights are the best.
+    fn is_endless(&self) -> bool {
+        false
+    }
+
     /// Whether the best weights are followed by a copy from early in the run.
     fn keeps_early(&self) -> bool {
         false

@@ -65,6 +65,9 @@ pub struct Progress {
     /// The steps whose weights are held, because they may yet serve as the early ones.
     #[serde(default)]
     pub snapshots: Vec<u64>,
+    /// See [`Objective::is_endless`](crate::Objective::is_endless).
+    #[serde(default)]
+    pub is_endless: bool,
 }
 
 impl Progress {
@@ -72,7 +75,7 @@ impl Progress {
     /// Later weights have averaged away more noise, which the held-out rows are too few to show.
     pub fn best(&self) -> Option<Record> {
         let lowest = self.lowest_by(self.step)?.validation;
-        self.log.iter().rfind(|record| record.validation <= lowest + TIE * lowest.abs()).copied()
+        self.log.iter().rfind(|record| self.is_endless || record.validation <= lowest + TIE * lowest.abs()).copied()
     }
 
     /// The position among the snapshots of the latest that is early enough.
@@ -130,7 +133,10 @@ impl Settings {
         let is_memorising = best == halfway
             && recent.all(|record| record.validation > best.validation + WORSENED * best.validation.abs());
         let is_flat = progress.step >= 3 * STEADY_STEPS && best.validation > halfway.validation * (1.0 - WORTHWHILE);
-        self.steps.is_none() && progress.step >= LEAST_STEPS && (is_memorising || (is_flat && self.seconds.is_none()))
+        self.steps.is_none()
+            && !progress.is_endless
+            && progress.step >= LEAST_STEPS
+            && (is_memorising || (is_flat && self.seconds.is_none()))
     }
 
     /// The rate warms up, then falls linearly to zero at the run's end.

@@ -74,7 +74,8 @@ impl<'a> Training<'a> {
         let (parameters, device) = (objective.parameters(), engine.device());
         let mut best = objective.start().unwrap_or_else(|| initial_weights(&parameters, settings.seed, device));
         let mut optimiser = Optimiser::new(parameters.clone(), best.clone(), settings.method);
-        let (mut progress, mut loss, mut snapshots) = (Progress::default(), 0.0, Vec::new());
+        let (mut progress, mut loss, mut snapshots) =
+            (Progress { is_endless: objective.is_endless(), ..Progress::default() }, 0.0, Vec::new());
         if checkpoint.exists() {
             let file = Incoming::open(checkpoint)?;
             (progress, loss) = serde_json::from_str(&file.note()?).map_err(|cause| file.damaged(cause))?;

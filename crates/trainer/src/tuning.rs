@@ -9,10 +9,7 @@ use std::{ops::Range, str::FromStr};
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 use tiltflow_kernels::{Stream, download, upload};
-use tiltflow_model::{
-    Field, Flow, Given, Parameter, TrainedFlow,
-    path::{denoised, spread_at},
-};
+use tiltflow_model::{Field, Flow, Given, Parameter, TrainedFlow, path::denoised};
 use tiltflow_sampler::{
     Reward,
     chain::{Chain, Step},
@@ -79,25 +76,27 @@ impl Denoiser {
 
 /// One step of a batch's way.
 struct Visit {
-    t: f32,
     step: Step,
     x: Tensor<2>,
-    base: Tensor<2>,
+    /// The base's estimate.
+    plain: Tensor<2>,
     noise: Tensor<2>,
     /// Its KL divergence from the base's step, `[rows, 1]`.
     cost: Tensor<2>,
 }
 
-/// That of two normals with this variance and these means, `[rows, 1]`.
-fn divergence(a: Tensor<2>, b: Tensor<2>, variance: f32) -> Tensor<2> {
-    (a - b).square().sum_dim(1) / (2.0 * variance)
+fn advance(step: Step, x: Tensor<2>, estimate: Tensor<2>, noise: Tensor<2>) -> Tensor<2> {
+    x * step.keep + estimate * step.pull + noise * step.deviation()
 }
 
-impl Visit {
-    /// The step's noise, in the units of the estimate that it follows.
-    fn reach(step: Step) -> f32 {
-        step.deviation() / step.pull
-    }
+/// The step's noise, in the units of the estimate that it follows.
+fn reach(step: Step) -> f32 {
+    step.deviation() / step.pull
+}
+
+/// The KL divergence between the steps that follow two estimates, `[rows, 1]`.
+fn divergence(step: Step, a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {
+    (a - b).square().sum_dim(1) / (2.0 * reach(step).powi(2))
 }
 
 impl Tuning<'_> {
@@ -112,10 +111,10 @@ impl Tuning<'_> {
         let (mut x, mut visits) = (noise(&base.0, streams), Vec::new());
         for pair in times.windows(2) {
             let (t, step, noise) = (pair[0], Chain::EVEN.step(pair[0], pair[1]), noise(&base.0, streams));
-            let (estimate, base) = (tuned.at(&x, t), base.at(&x, t));
-            let cost = divergence(estimate.clone(), base.clone(), Visit::reach(step).powi(2));
-            let next = x.clone() * step.keep + estimate * step.pull + noise.clone() * step.deviation();
-            visits.push(Visit { t, step, x: std::mem::replace(&mut x, next), base, noise, cost });
+            let (estimate, plain) = (tuned.at(&x, t), base.at(&x, t));
+            let (cost, next) =
+                (divergence(step, estimate.clone(), plain.clone()), advance(step, x.clone(), estimate, noise.clone()));
+            visits.push(Visit { step, x: std::mem::replace(&mut x, next), plain, noise, cost });
         }
         (visits, base.at(&x, times[times.len() - 1]))
     }
@@ -145,6 +144,10 @@ impl Objective for Tuning<'_> {
 
     fn start(&self) -> Option<Vec<Tensor<2>>> {
         Some(self.base.into())
+    }
+
+    fn is_endless(&self) -> bool {
+        true
     }
 
     fn tokens(&self) -> usize {
@@ -177,21 +180,19 @@ impl Objective for Tuning<'_> {
         let (rewards, gain) = self.score(x1, &given, is_direct && !batch.held_out)?;
         let mut returns = upload(rewards, given.rows(), base.0.device());
         let mut terms: Vec<Tensor<2>> = gain.into_iter().map(Tensor::neg).collect();
-        for (index, Visit { t, step, x, base, noise, cost }) in visits.into_iter().enumerate().rev() {
+        for (index, Visit { step, x, plain, noise, cost }) in visits.into_iter().enumerate().rev() {
             if is_direct {
                 terms.push(cost.clone());
             } else if index % STRIDE == learned {
-                let (estimate, reach) = (tuned.at(&x, t), Visit::reach(step));
-                terms.push(match self.method {
-                    Tuner::Ddpo => {
-                        let log_chance = (estimate.clone() * noise).sum_dim(1) / reach;
-                        divergence(estimate, base, reach * reach) - log_chance * self.advantages(returns.clone())
-                    }
-                    _ => {
-                        let gain = self.score(estimate.clone(), &given, true)?.1.expect("a gradient");
-                        divergence(estimate, base, spread_at(t, 1.0)) - gain
-                    }
-                });
+                let estimate = tuned.at(&x, times[index]);
+                let gain = if self.method == Tuner::Ddpo {
+                    (estimate.clone() * noise).sum_dim(1) / reach(step) * self.advantages(returns.clone())
+                } else {
+                    // The base's estimate a step on keeps only the part of a change that would last.
+                    let ahead = base.at(&advance(step, x, estimate.clone(), noise), times[index + 1]);
+                    self.score(ahead, &given, true)?.1.expect("a gradient")
+                };
+                terms.push(divergence(step, estimate, plain) - gain);
             }
             returns = returns - cost.without_autodiff();
         }

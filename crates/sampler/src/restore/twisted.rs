@@ -129,7 +129,8 @@ impl Process for Twisted<'_> {
     type Stage = usize;
 
     /// Descendants share little but their mode.
-    const POLICY: Policy = Policy { resample_below: 0.5, samples_per_family: 8.0, most: 1 << 15 };
+    const POLICY: Policy =
+        Policy { resample_below: 0.5, samples_per_family: 8.0, most: 1 << 15, most_work: usize::MAX };
 
     fn next(&self, last: Option<usize>, _: &[Walker]) -> Result<Option<usize>, Error> {
         Ok(crate::particles::counted(last, self.times.len()))

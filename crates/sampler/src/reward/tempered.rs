@@ -21,6 +21,8 @@ const KEPT: f64 = 0.5;
 const MOST_HEATS: usize = 100;
 /// The fewest and the most moves after a heat. Between them, moves go on until nine particles in ten have moved.
 const MOVES: (usize, usize) = (3, 40);
+/// With less than this share of its founder's noise, a particle founds a family of its own.
+const FORGOTTEN: f32 = 0.2;
 /// How often a move also draws its aim afresh.
 const NEW_AIM: f32 = 0.2;
 /// A reward with no gradient may be a program, which should be started seldom.
@@ -54,8 +56,17 @@ pub struct Climber {
     log_tilt: f64,
     /// About its gradient in z, or nothing.
     slope: Vec<f32>,
+    /// The share of its founder's noise that is left in `z`.
+    inherited: f32,
     just_moved: bool,
     has_moved: bool,
+}
+
+impl Climber {
+    /// No trained flow means anything this far out, and a tilt with no distribution drives particles ever further.
+    fn has_run_off(&self) -> bool {
+        self.z.iter().any(|z| z.abs() > 12.0)
+    }
 }
 
 /// Where the particles stand.
@@ -139,6 +150,7 @@ impl Tempered<'_> {
             let (stride, mut to) = ((stage.stride * (0.5 * stream.normal()).exp()).min(1.0), from.clone());
             to.z = plus(&centre(from, stride), stride, &stream.normals(from.z.len()).collect::<Vec<_>>());
             to.z.iter_mut().for_each(|z| *z = z.clamp(-1e3, 1e3));
+            to.inherited *= 1.0 - stride * stride;
             if stream.uniform() < NEW_AIM {
                 to.particle.aim = (self.aim)(stream);
             }
@@ -174,7 +186,7 @@ impl Process for Tempered<'_> {
     type Stage = Stage;
 
     /// A heat is always followed by resampling, and its moves leave descendants little in common but their mode.
-    const POLICY: Policy = Policy { resample_below: 0.999, samples_per_family: 4.0, most: 1 << 15 };
+    const POLICY: Policy = Policy { resample_below: 0.999, samples_per_family: 4.0, most: 1 << 15, most_work: 1 << 18 };
 
     fn chunk(&self) -> usize {
         chunk(self.models.field) * if self.has_slopes() { 1 } else { CHUNKS_AT_ONCE }
@@ -183,7 +195,21 @@ impl Process for Tempered<'_> {
     fn start(&self, stream: &mut Stream) -> Climber {
         let particle = Particle::new((self.aim)(stream), self.models.field.dim(), stream);
         let (z, stream, slope) = (particle.x.clone(), stream.child(0), Vec::new());
-        Climber { particle, reward: 0.0, z, stream, log_tilt: 0.0, slope, just_moved: false, has_moved: false }
+        Climber {
+            particle,
+            reward: 0.0,
+            z,
+            stream,
+            log_tilt: 0.0,
+            slope,
+            inherited: 1.0,
+            just_moved: false,
+            has_moved: false,
+        }
+    }
+
+    fn is_renewed(&self, climber: &mut Climber) -> bool {
+        (climber.inherited < FORGOTTEN).then(|| climber.inherited = 1.0).is_some()
     }
 
     fn next(&self, last: Option<Stage>, climbers: &[Climber]) -> Result<Option<Stage>, Error> {
@@ -210,7 +236,7 @@ impl Process for Tempered<'_> {
                 stage.stride = (stage.stride * (2.0 * (share(|climber| climber.just_moved) - wanted)).exp()).min(1.5);
                 if moves < MOVES.0 || (moved < 0.9 && moves < MOVES.1) {
                     Ok(Some(Stage { work: Work::Move(moves + 1), ..stage }))
-                } else if moved < 0.75 || stage.heats >= MOST_HEATS {
+                } else if moved < 0.75 || share(Climber::has_run_off) > 0.5 || stage.heats >= MOST_HEATS {
                     Err(Error::TooSteep { reached: stage.power })
                 } else if stage.power == 1.0 {
                     Ok(None)

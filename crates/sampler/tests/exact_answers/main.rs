@@ -1,10 +1,12 @@
 //! Every sampler against a Gaussian mixture, whose answers are known.
 
+mod formula;
 mod guidance;
 mod likelihood;
 mod logic;
 mod operators;
 mod restore;
+mod reward;
 mod solvers;
 
 use burn::tensor::Device;

@@ -1,11 +1,13 @@
 //! The binary, driven as a user would.
 
 mod configs;
+mod finetune;
 mod format;
 mod guidance;
 mod images;
 mod imputation;
 mod restore;
+mod reward;
 mod runs;
 mod sampling;
 mod tables;
