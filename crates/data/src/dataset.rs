@@ -3,7 +3,8 @@
 use rand::RngExt;
 
 use crate::{
-    Codec, Coding, Column, Condition, Encoded, Error, Kind, Result, Source, Table,
+    Affine, Codec, Coding, Column, Condition, Counts, Design, Encoded, Error, Generator, Heading, Kind, Result, Source,
+    Table, Values,
     codec::{Inputs, combinations},
     files::{Files, Role, roles},
     names,
@@ -18,10 +19,14 @@ pub struct Dataset {
     pub encoded: Encoded,
     /// The columns left out because they identify rows.
     pub identifiers: Vec<String>,
+    /// The annotations of cells that are no conditions.
+    pub unused: Vec<Heading>,
     /// What was skipped, merged or left out.
     pub notes: Vec<String>,
     /// A digest of the values, to notice that a file changed under a paused run.
     pub fingerprint: u64,
+    /// The part that each row plays, if there is a treatment.
+    pub design: Option<Design>,
     given: Vec<f32>,
     flips: bool,
     pub(crate) groups: Option<Vec<f64>>,
@@ -45,10 +50,15 @@ impl Dataset {
 
     fn read(source: &Source, saved: Option<(&Codec, u64)>) -> Result<Self> {
         let fault = |cause: String| Error::content(&source.path, cause);
-        let Files { tables, pixels, shape, vectors, file_column, mut notes } = Files::read(source)?;
-        let rows = pixels.as_ref().map_or_else(|| tables[0].rows(), |array| array.shape[0]);
+        let Files { tables, pixels, counts, mut unused, shape, vectors, file_column, mut notes } = Files::read(source)?;
+        let rows = pixels
+            .as_ref()
+            .map(|array| array.shape[0])
+            .or(counts.as_ref().map(Counts::rows))
+            .unwrap_or_else(|| tables[0].rows());
         let lengths = tables
             .iter()
+            .filter(|table| !table.names.is_empty())
             .map(|table| (&table.path, table.rows()))
             .chain(vectors.iter().map(|(_, array)| (&array.path, array.shape[0])));
         if let Some((path, found)) = lengths.into_iter().find(|(_, found)| *found != rows) {
@@ -67,9 +77,20 @@ impl Dataset {
             roles[column] = Role::Ignored;
         }
 
+        let design = Design::read(&tables.iter().collect::<Vec<_>>(), source)?;
+        design.iter().try_for_each(|design| design.check(source)).map_err(fault)?;
+
         notes.extend(tables.iter().flat_map(|table| table.notes.clone()));
-        let mut inputs =
-            Inputs { rows, columns: Vec::new(), is_given: Vec::new(), is_declared: Vec::new(), pixels, shape, vectors };
+        let mut inputs = Inputs {
+            rows,
+            columns: Vec::new(),
+            is_given: Vec::new(),
+            is_declared: Vec::new(),
+            pixels,
+            counts,
+            shape,
+            vectors,
+        };
         let (mut start, mut groups, mut identifiers) = (0, None, Vec::new());
         for table in tables {
             let kind = |column: usize| {
@@ -97,17 +118,22 @@ impl Dataset {
             names::list(&identifiers)
         );
         let left_out = (!identifiers.is_empty()).then_some(left_out);
-        let fingerprint = inputs.fingerprint();
-        let codec = match saved {
+        let fingerprint = inputs.fingerprint(design.as_ref());
+        let mut codec = match saved {
             None => inputs
                 .fit(source)
                 .map_err(|cause| fault(left_out.iter().fold(cause, |cause, note| format!("{cause}; {note}"))))?,
             Some((codec, expected)) if expected == fingerprint => codec.clone(),
             Some(_) => return Err(fault("the data has changed since the run began".into())),
         };
+        if saved.is_none() && source.features.is_some() {
+            codec.add_features(source)?;
+            codec.combinations = combinations(&codec, &inputs.encode_conditions(&codec).map_err(fault)?, rows);
+        }
+        unused.retain(|heading| codec.condition(&heading.name).is_err());
         notes.extend(left_out);
         let (given, encoded) = (inputs.encode_conditions(&codec).map_err(fault)?, inputs.encode(&codec));
-        Ok(Self { codec, encoded, identifiers, notes, fingerprint, given, flips: source.flip, groups })
+        Ok(Self { codec, encoded, identifiers, unused, notes, fingerprint, design, given, flips: source.flip, groups })
     }
 
     /// A copy with further categorical conditions: the columns `wanted`, and with `all_labels` those of `source.labels` too.
@@ -149,6 +175,24 @@ impl Dataset {
             (codec.combinations, copy.given) = (combinations(codec, &given, self.rows()), given);
         }
         Ok(copy)
+    }
+
+    /// Adds the state before as a last condition of this width, which no row gives yet.
+    pub fn add_state(&mut self, width: usize) {
+        let absent = vec![f32::NAN; width];
+        self.given = (0..self.rows()).flat_map(|row| self.given(row).iter().chain(&absent)).copied().collect();
+        self.codec.conditions.push(Condition { name: "--from".into(), column: None, coding: Coding::State(width) });
+    }
+
+    /// A copy whose generated part is `latents`, row-major.
+    pub fn with_latents(&self, latents: Vec<f32>) -> Self {
+        let (size, mut copy) = (latents.len() / self.rows(), self.clone());
+        let (affine, codec) = (Affine::identity(size), &mut copy.codec);
+        codec.generated = (codec.headings.len()..).take(size).collect();
+        codec.headings.extend((1..=size).map(|axis| Heading::new(format!("latent {axis}"), Kind::Number)));
+        (copy.encoded, copy.flips) = (affine.encode(Values::F32(latents)), false);
+        (codec.generator, codec.shape) = (Generator::Affine(affine), None);
+        copy
     }
 
     /// The number of rows.

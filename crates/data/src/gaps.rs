@@ -52,12 +52,7 @@ impl Gaps {
             query.give_values(codec, &table, (column, index), values)?;
         }
         query.check_absent(codec, &table, &conditions)?;
-        if query.rows > 1 && query.rows != gaps.rows {
-            return Err(crate::Error::content(
-                path,
-                format!("it has {} rows, but a condition has {}", gaps.rows, query.rows),
-            ));
-        }
+        query.check_rows(path, gaps.rows)?;
         let is_left =
             |column: &usize| gaps.places[*column].is_none() && table.columns[*column].iter().any(str::is_empty);
         let left: Vec<&String> = (0..table.names.len()).filter(is_left).map(|column| &table.names[column]).collect();

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Codec, Encoded, Error, Generator, Images, Query, Result, Source, Table, is_array, is_image, names};
+use crate::{Cells, Codec, Encoded, Generator, Images, Query, Result, Source, Table, is_array, is_image, names};
 
 /// Rows that hold every generated column, and perhaps conditions.
 #[derive(Clone, Debug)]
@@ -11,15 +11,33 @@ pub struct Observed {
     pub rows: usize,
     /// The values of each of the codec's headings. Those of a condition are empty.
     columns: Vec<Vec<f64>>,
+    /// In place of those, counts.
+    cells: Option<Encoded>,
 }
 
 impl Observed {
     /// Reads `path`, and adds the conditions among its columns to `query`. An array's columns are taken in order.
     pub fn read(path: &Path, codec: &Codec, source: &Source, query: &mut Query) -> Result<Self> {
+        let (observed, table) = Self::read_generated(path, codec, source, &mut query.notes)?;
+        table.iter().try_for_each(|table| query.give_table(codec, table, &source.for_file(path)).map(drop))?;
+        query.check_rows(path, observed.rows).map(|()| observed)
+    }
+
+    /// The rows, and the table that they came from if there is one.
+    pub(crate) fn read_generated(
+        path: &Path,
+        codec: &Codec,
+        source: &Source,
+        notes: &mut Vec<String>,
+    ) -> Result<(Self, Option<Table>)> {
         let source = source.for_file(path);
         let mut table = match (&codec.generator, &codec.shape) {
             (Generator::Affine(affine), Some(shape)) if path.is_dir() || is_image(path) || is_array(path) => {
-                return Self::of_images(Images::read_like(path, shape, affine.png_range())?, codec, query);
+                return Ok((Self::of_images(Images::read_like(path, shape, affine.png_range())?, codec, notes), None));
+            }
+            (Generator::Counts(_), _) => {
+                let (cells, table, _) = Cells::read_like(path, codec, &source)?;
+                return Ok((Self { rows: cells.rows(), columns: Vec::new(), cells: Some(cells) }, Some(table)));
             }
             _ => Table::read(path, &source)?,
         };
@@ -32,8 +50,7 @@ impl Observed {
         let mut columns = vec![Vec::new(); codec.headings.len()];
         let parsed = table.parse_as(&wanted.iter().copied().zip(headings()).collect::<Vec<_>>(), &source)?;
         codec.generated.iter().zip(parsed).for_each(|(&column, parsed)| columns[column] = parsed.values);
-        query.give_table(codec, &table, &source)?;
-        let observed = Self::new(path, table.rows(), columns, query)?;
+        let observed = Self { rows: table.rows(), columns, cells: None };
         let mut unknown =
             (0..observed.rows).filter_map(|row| Some((row, codec.unknown(|column| observed.value(row, column))?)));
         if let Some((row, column)) = unknown.next() {
@@ -43,38 +60,31 @@ impl Observed {
             if codec.is_affine() {
                 return Err(fault);
             }
-            query.notes.push(format!(
+            notes.push(format!(
                 "warning: {fault}. Such a cell counts as its column's rarest value, in {} rows",
                 1 + unknown.count()
             ));
         }
-        Ok(observed)
+        Ok((observed, Some(table)))
     }
 
-    fn of_images(Images { stack, notes, .. }: Images, codec: &Codec, query: &mut Query) -> Result<Self> {
+    fn of_images(Images { stack, notes: own, .. }: Images, codec: &Codec, notes: &mut Vec<String>) -> Self {
         let mut columns = vec![Vec::new(); codec.headings.len()];
         for row in stack.values.rows(stack.width()) {
             codec.generated.iter().zip(row).for_each(|(&column, value)| columns[column].push(value));
         }
-        query.notes.extend(notes);
-        Self::new(&stack.path, stack.shape[0], columns, query)
+        notes.extend(own);
+        Self { rows: stack.shape[0], columns, cells: None }
     }
 
-    fn new(path: &Path, rows: usize, columns: Vec<Vec<f64>>, query: &Query) -> Result<Self> {
-        if query.rows > 1 && query.rows != rows {
-            return Err(Error::content(path, format!("it has {rows} rows, but a condition has {}", query.rows)));
-        }
-        Ok(Self { rows, columns })
-    }
-
-    /// A generated cell, by its column's position among the codec's headings.
+    /// A generated cell, by its column's position among the codec's headings. Counts are not held this way.
     pub fn value(&self, row: usize, column: usize) -> f64 {
         self.columns[column][row]
     }
 
     /// The rows in model units.
     pub fn encode(&self, codec: &Codec) -> Encoded {
-        codec.encode(self.rows, |row, column| self.value(row, column))
+        self.cells.clone().unwrap_or_else(|| codec.encode(self.rows, |row, column| self.value(row, column)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::Path};
 
-use crate::{Array, Codec, Coding, Error, Result, Source, Table, names, read::is_array};
+use crate::{Array, Codec, Coding, Error, Obs, Result, Source, Table, names, read::is_array};
 
 /// Rows of conditions.
 #[derive(Clone, Debug)]
@@ -11,6 +11,8 @@ pub struct Query {
     pub rows: usize,
     /// Warnings, and what was ignored.
     pub notes: Vec<String>,
+    /// The annotations of the states before, if they are cells.
+    pub obs: Option<Obs>,
     /// For each of the codec's conditions, if it is given: its values in the data's units, for one row or for each.
     values: Vec<Option<Vec<f64>>>,
     /// The same in model units.
@@ -21,7 +23,8 @@ impl Query {
     /// Gives each (name, value). The value of a vector is the path of a `.npy` file. `origin` names the flag in messages.
     pub fn from_pairs(codec: &Codec, origin: &str, pairs: &[(String, String)]) -> Result<Self> {
         let count = codec.conditions.len();
-        let mut query = Self { rows: 1, notes: Vec::new(), values: vec![None; count], features: vec![None; count] };
+        let mut query =
+            Self { rows: 1, notes: Vec::new(), obs: None, values: vec![None; count], features: vec![None; count] };
         pairs.iter().try_for_each(|(name, value)| query.give(codec, origin, name, value))?;
         Ok(query)
     }
@@ -36,6 +39,7 @@ impl Query {
         let index = codec.condition(name).map_err(|cause| Error::content(origin, cause))?;
         match codec.conditions[index].coding {
             Coding::Vector(_) => self.give_vector(codec, index, Array::read(Path::new(value))?),
+            Coding::State(_) => Err(Error::content(origin, "the states before are given by --from FILE")),
             _ => self.give_columns(
                 codec,
                 &Table::from_pairs(origin, &[(name.into(), value.into())])?,
@@ -57,7 +61,9 @@ impl Query {
             }
             return Ok(());
         }
-        let open: Vec<usize> = (0..self.values.len()).filter(|&index| self.values[index].is_none()).collect();
+        let open: Vec<usize> = (0..self.values.len())
+            .filter(|&index| self.values[index].is_none() && Some(index) != codec.state())
+            .collect();
         let (vectors, columns): (Vec<usize>, Vec<usize>) =
             open.iter().partition(|&&index| codec.conditions[index].column.is_none());
         let array = Array::read(path)?;
@@ -91,7 +97,7 @@ impl Query {
             .conditions
             .iter()
             .zip(&self.values)
-            .filter(|(_, values)| values.is_none())
+            .filter(|(condition, values)| values.is_none() && !matches!(condition.coding, Coding::State(_)))
             .map(|(condition, _)| condition.name.as_str())
             .collect();
         for name in table
@@ -112,7 +118,13 @@ impl Query {
     }
 
     /// `found` pairs a column of the table with a condition.
-    fn give_columns(&mut self, codec: &Codec, table: &Table, found: &[(usize, usize)], source: &Source) -> Result<()> {
+    pub(crate) fn give_columns(
+        &mut self,
+        codec: &Codec,
+        table: &Table,
+        found: &[(usize, usize)],
+        source: &Source,
+    ) -> Result<()> {
         let heading = |index: usize| &codec.headings[codec.conditions[index].column.expect("a column")];
         let wanted: Vec<_> = found.iter().map(|&(column, index)| (column, heading(index))).collect();
         let parsed = table.parse_as(&wanted, &source.for_other_file())?;
@@ -160,6 +172,19 @@ impl Query {
             coding.encode(values, None, out).map_err(|cause| Error::content(&array.path, cause))?;
         }
         self.set(codec, index, &array.path, array.values, features)
+    }
+
+    /// Gives the states before, as rows of the flow. `origin` is their file.
+    pub fn give_states(&mut self, codec: &Codec, origin: &Path, states: Vec<f32>) -> Result<()> {
+        self.set(codec, codec.state().expect("the model has a state"), origin, Vec::new(), states)
+    }
+
+    /// Refuses a file of `rows` rows unless the conditions have as many, or one for all.
+    pub(crate) fn check_rows(&self, path: &Path, rows: usize) -> Result<()> {
+        if self.rows > 1 && self.rows != rows {
+            return Err(Error::content(path, format!("it has {rows} rows, but a condition has {}", self.rows)));
+        }
+        Ok(())
     }
 
     fn set(&mut self, codec: &Codec, index: usize, origin: &Path, values: Vec<f64>, features: Vec<f32>) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::{Error, Kind, Result};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Source {
-    /// A table, a `.npy` or idx array, or a folder of images.
+    /// A table, a `.npy` or idx array, a folder of images, or an .h5ad file of counts.
     pub path: PathBuf,
     /// The columns that are conditions. Every other column is generated.
     pub given: Vec<String>,
@@ -30,6 +30,23 @@ pub struct Source {
     pub labels: Option<PathBuf>,
     /// Vector conditions by name, each a `.npy` file with a row for each row of `path`.
     pub vectors: BTreeMap<String, PathBuf>,
+    /// The column that names the intervention. The model then learns what becomes of a control under it.
+    pub treatment: Option<String>,
+    /// Its value on untreated rows, if not `control`.
+    pub control: Option<String>,
+    /// The columns within which a treated row may be paired with a control.
+    #[serde(rename = "match")]
+    pub matched: Vec<String>,
+    /// A column that a treated row shares with its own control, where true pairs are known.
+    pub pair: Option<String>,
+    /// A table with a row of numbers for each treatment, which stand for it in place of a learned embedding.
+    pub features: Option<PathBuf>,
+    /// The column of doses.
+    pub dose: Option<String>,
+    /// Where an .h5ad file holds its counts: `X`, `raw` or a layer's name.
+    pub layer: Option<String>,
+    /// Keep only this many of its genes, the most variable.
+    pub genes: Option<usize>,
     /// Kinds of columns, in place of the inferred ones.
     pub kinds: BTreeMap<String, Kind>,
     /// The least value that a column's samples may take.
@@ -75,6 +92,11 @@ impl Source {
         if is_own { self.clone() } else { self.for_other_file() }
     }
 
+    /// The treatment of untreated rows.
+    pub fn control(&self) -> &str {
+        self.control.as_deref().unwrap_or("control")
+    }
+
     /// The same, with every path absolute.
     pub fn absolute(&self) -> Result<Self> {
         let mut source = self.clone();
@@ -86,6 +108,9 @@ impl Source {
 
     /// Every path in the section.
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        std::iter::once(&mut self.path).chain(&mut self.labels).chain(self.vectors.values_mut())
+        std::iter::once(&mut self.path)
+            .chain(&mut self.labels)
+            .chain(self.vectors.values_mut())
+            .chain(&mut self.features)
     }
 }

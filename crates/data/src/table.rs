@@ -69,6 +69,12 @@ impl Table {
         let table = match read::extension(path).as_str() {
             _ if read::is_array(path) => read::Array::read(path)?.into_table()?,
             "parquet" | "pq" => read::parquet(path)?,
+            "h5ad" | "h5" | "loom" => {
+                return Err(Error::content(
+                    path,
+                    "it is not a table. Counts are read from .h5ad files, by a model of counts",
+                ));
+            }
             "xls" | "xlsx" | "ods" => {
                 return Err(Error::content(path, "spreadsheets are not read: save the sheet as CSV"));
             }
@@ -109,6 +115,17 @@ impl Table {
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.columns.first().map_or(0, Cells::len)
+    }
+
+    /// These rows of it.
+    pub(crate) fn pick(&self, rows: &[usize]) -> Self {
+        let pick = |cells: &Cells| {
+            let mut picked = Cells::default();
+            rows.iter().for_each(|&row| picked.push(cells.get(row)));
+            picked
+        };
+        let lines = rows.iter().filter_map(|&row| self.lines.get(row).copied()).collect();
+        Self { columns: self.columns.iter().map(pick).collect(), lines, ..self.clone() }
     }
 
     /// The position of a column, or an error that suggests the nearest.

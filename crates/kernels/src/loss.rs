@@ -43,11 +43,7 @@ impl Kernel for Loss {
         (Matrix::new(vec![loss as f32], 1), Matrix::new(errors, output.rows()))
     }
 
-    fn backward(&self, mut errors: Matrix, dy: Matrix, _: &[bool]) -> Vec<Option<Matrix>> {
-        let scale = dy.values()[0];
-        if scale != 1.0 {
-            errors.values_mut().iter_mut().for_each(|error| *error *= scale);
-        }
-        vec![Some(errors)]
+    fn backward(&self, errors: Matrix, dy: Matrix, _: &[bool]) -> Vec<Option<Matrix>> {
+        vec![Some(errors.times(dy.values()[0]))]
     }
 }

@@ -36,6 +36,13 @@ impl Matrix {
         &mut self.0.storage_mut()[start..end]
     }
 
+    pub fn times(mut self, factor: f32) -> Self {
+        if factor != 1.0 {
+            self.values_mut().iter_mut().for_each(|value| *value *= factor);
+        }
+        self
+    }
+
     pub fn view(&self) -> View<'_> {
         View::new(self.values(), self.rows())
     }

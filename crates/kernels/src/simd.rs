@@ -33,6 +33,16 @@ pub(crate) fn exp(x: f32) -> f32 {
     series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
 }
 
+/// ln x for a normal x above 0, to a few units in the last place.
+#[inline(always)]
+pub(crate) fn ln(x: f32) -> f32 {
+    // x is m·2ⁿ with m from √½ to √2.
+    let n = (x.to_bits() as i32).wrapping_sub(0x3f35_04f3) >> 23;
+    let m = f32::from_bits((x.to_bits() as i32).wrapping_sub(n << 23) as u32);
+    let (r, square) = ((m - 1.0) / (m + 1.0), (m - 1.0) / (m + 1.0) * ((m - 1.0) / (m + 1.0)));
+    2.0 * r * (1.0 + square * (1.0 / 3.0 + square * (0.2 + square / 7.0))) + n as f32 * std::f32::consts::LN_2
+}
+
 #[inline(always)]
 pub(crate) fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + exp(-x.max(-30.0)))

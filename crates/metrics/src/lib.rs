@@ -6,6 +6,7 @@ mod likeness;
 mod memorisation;
 mod neighbours;
 mod points;
+mod response;
 mod variable;
 mod wasserstein;
 
@@ -15,5 +16,6 @@ pub use likeness::{psnr, ssim};
 pub use memorisation::{Memorisation, memorisation};
 pub use neighbours::{entropy, share_within};
 pub use points::Points;
+pub use response::{Agreement, Population};
 pub use variable::{Side, Variable};
 pub use wasserstein::sliced_wasserstein;

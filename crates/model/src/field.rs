@@ -24,6 +24,11 @@ pub trait Field: Send + Sync {
     /// The work that depends on the conditions alone, done once for a whole trajectory.
     fn embed(&self, given: &Given) -> Tensor<2>;
 
+    /// What guidance counts from: these rows with all left out that it could strengthen. Only a state before is kept.
+    fn unguided(&self, given: &Given) -> Given {
+        Given::null(self.conditions(), given.rows())
+    }
+
     /// The velocity at `x`, `[rows, dim]`. It is differentiable in `x`.
     fn velocity(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2>;
 

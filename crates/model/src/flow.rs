@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tiltflow_kernels::{Layout, Stream, block_softmax, summed_loss, upload};
 
 use crate::{
-    Conditions, Field, Given, Network, Parameter, Time,
+    Conditions, Field, Given, NULL, Network, Parameter, Time,
     path::{gain, variance_at},
     reader::{RADIUS, Reader, SPREAD},
     with_early,
@@ -29,6 +29,9 @@ pub struct Flow {
     /// Whether it was made from another flow, and so has no early weights.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub derived: bool,
+    /// Whether its last condition is a row of its own kind: the state before. The network then learns the change from that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub anchored: bool,
 }
 
 /// Clean rows with their times and conditions, ready to be noised.
@@ -53,6 +56,7 @@ impl Flow {
             shares,
             network: Network { inputs: dim, outputs: dim, width, depth, conditions, unet: None },
             derived: false,
+            anchored: false,
         }
     }
 
@@ -77,7 +81,13 @@ impl Flow {
 
     /// This flow with `weights`, which may be tracked by autodiff.
     pub fn with(&self, weights: Vec<Tensor<2>>) -> TrainedFlow {
-        TrainedFlow { network: self.network.clone(), reader: self.reader(&weights), weights, early: None }
+        TrainedFlow {
+            network: self.network.clone(),
+            reader: self.reader(&weights),
+            weights,
+            early: None,
+            anchored: self.anchored,
+        }
     }
 
     /// The final weights among those of [`Flow::saved_parameters`].
@@ -97,6 +107,7 @@ pub struct TrainedFlow {
     reader: Reader,
     weights: Vec<Tensor<2>>,
     early: Option<Vec<Tensor<2>>>,
+    anchored: bool,
 }
 
 /// 1/√q, which gives a noised standard normal value unit variance.
@@ -119,11 +130,40 @@ impl TrainedFlow {
     /// The loss summed over the rows, `[1, 1]`: ½‖v − (x₁ − ε)‖², scaled to unit size at each time,
     /// for the real values, and the cross-entropy for the categories.
     pub fn loss(&self, Examples { x1: mut target, times, given, noise }: Examples) -> Tensor<2> {
+        if self.anchored {
+            target.iter_mut().zip(self.anchors(&given)).for_each(|(x1, anchor)| *x1 -= anchor);
+        }
         let x = self
             .reader
             .noised(&mut target, &times, noise, |x1, epsilon, t| *x1 = ((1.0 - t) * *x1 - t * epsilon) * unit(t));
         let target = upload(target, times.len(), self.device());
-        summed_loss(self.output(x, &Time::each(times), &self.embed(&given)), target, self.layout())
+        summed_loss(self.output(x, &Time::each(times), &self.embed_conditions(&given)), target, self.layout())
+    }
+
+    /// For each row, the real values of its state before. All else is 0.
+    fn anchors(&self, given: &Given) -> Vec<f32> {
+        let states = given.iter().map(|row| &row[self.network.conditions.width() - self.dim()..][..self.dim()]);
+        let anchor =
+            |state: &[f32], k: usize| if k < self.layout().reals() && !state[0].is_nan() { state[k] } else { 0.0 };
+        states.flat_map(|state| (0..state.len()).map(move |k| anchor(state, k))).collect()
+    }
+
+    fn embed_conditions(&self, given: &Given) -> Tensor<2> {
+        let embedding = self.network.embed(&self.weights, given);
+        self.early
+            .iter()
+            .fold(embedding, |embedding, early| Tensor::cat(vec![embedding, self.network.embed(early, given)], 1))
+    }
+
+    /// The velocity of the change from the anchor.
+    fn change(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
+        let mut output = self.output(x.clone(), t, embedding);
+        if !self.layout().blocks().is_empty() {
+            output = block_softmax(output, self.layout());
+        }
+        let narrow = SPREAD * SPREAD;
+        output * self.reader.by_kind(t, |t| (unit(t), RADIUS * (1.0 - t * gain(t, narrow))))
+            + x * self.reader.by_kind(t, |t| (gain(t, 1.0), gain(t, narrow)))
     }
 
     /// The real values' departure from the Gaussian velocity, then the categories' logits.
@@ -160,10 +200,17 @@ impl Field for TrainedFlow {
     }
 
     fn embed(&self, given: &Given) -> Tensor<2> {
-        let embedding = self.network.embed(&self.weights, given);
-        self.early
-            .iter()
-            .fold(embedding, |embedding, early| Tensor::cat(vec![embedding, self.network.embed(early, given)], 1))
+        let embedding = self.embed_conditions(given);
+        if self.anchored {
+            Tensor::cat(vec![embedding, upload(self.anchors(given), given.rows(), self.device())], 1)
+        } else {
+            embedding
+        }
+    }
+
+    fn unguided(&self, given: &Given) -> Given {
+        let (width, kept) = (self.conditions().width(), if self.anchored { self.dim() } else { 0 });
+        given.iter().map(|row| [&vec![NULL; width - kept], &row[width - kept..width]].concat()).collect()
     }
 
     fn lift(&self, row: &mut [f32], stream: &mut Stream) -> f32 {
@@ -176,12 +223,12 @@ impl Field for TrainedFlow {
     }
 
     fn velocity(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
-        let mut output = self.output(x.clone(), t, embedding);
-        if !self.layout().blocks().is_empty() {
-            output = block_softmax(output, self.layout());
+        if !self.anchored {
+            return self.change(x, t, embedding);
         }
-        let narrow = SPREAD * SPREAD;
-        output * self.reader.by_kind(t, |t| (unit(t), RADIUS * (1.0 - t * gain(t, narrow))))
-            + x * self.reader.by_kind(t, |t| (gain(t, 1.0), gain(t, narrow)))
+        let width = embedding.dims()[1] - self.dim();
+        let anchor = embedding.clone().narrow(1, width, self.dim());
+        self.change(x - anchor.clone() * t.rows(self.device(), |t| [t]), t, &embedding.clone().narrow(1, 0, width))
+            + anchor
     }
 }

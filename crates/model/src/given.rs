@@ -83,6 +83,20 @@ impl Conditions {
         }
         features
     }
+
+    /// The same as several rows for each: one with only the constant, then one with only each slot's part.
+    pub(crate) fn tokens(&self, given: &Given) -> Vec<f32> {
+        let lengths = || std::iter::once(1).chain(self.0.iter().map(|slot| 1 + slot.features()));
+        let owners: Vec<usize> =
+            lengths().enumerate().flat_map(|(token, length)| std::iter::repeat_n(token, length)).collect();
+        let features = self.features(given);
+        let rows =
+            features.chunks_exact(owners.len()).flat_map(|row| (0..=self.0.len()).map(move |token| (row, token)));
+        rows.flat_map(|(row, token)| {
+            row.iter().zip(&owners).map(move |(&value, &owner)| if owner == token { value } else { 0.0 })
+        })
+        .collect()
+    }
 }
 
 /// The conditions' values for a batch: each row holds the slots one after another.

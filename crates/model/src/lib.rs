@@ -3,6 +3,7 @@
 //! Everything here is in model units, where data has about zero mean and unit spread.
 
 mod classifier;
+mod coder;
 mod field;
 mod flow;
 mod given;
@@ -16,6 +17,7 @@ mod value;
 mod weights;
 
 pub use classifier::{Classifier, EXCLUDED, TrainedClassifier};
+pub use coder::{Coder, Reading};
 pub use field::Field;
 pub use flow::{Examples, Flow, TrainedFlow};
 pub use given::{Conditions, Given, NULL, Slot};

@@ -48,11 +48,17 @@ impl Parameter {
         [Self::new("output", shape, Role::Edge, 0.0), Self::bias("output_bias", shape[1])]
     }
 
+    /// The same, with `prefix` before its name.
+    pub fn prefixed(self, prefix: &str) -> Self {
+        Self { name: format!("{prefix}{}", self.name), ..self }
+    }
+
     pub(crate) fn used(self, uses: usize) -> Self {
         Self { uses, ..self }
     }
 
-    pub(crate) fn count(&self) -> usize {
+    /// Its number of values.
+    pub fn count(&self) -> usize {
         self.shape[0] * self.shape[1]
     }
 }
@@ -69,7 +75,6 @@ pub fn initial_weights(parameters: &[Parameter], seed: u64, device: &Device) -> 
 
 /// The parameters, then a copy of each from early in training.
 pub fn with_early(parameters: &[Parameter]) -> Vec<Parameter> {
-    let early =
-        parameters.iter().map(|parameter| Parameter { name: format!("early.{}", parameter.name), ..parameter.clone() });
+    let early = parameters.iter().map(|parameter| parameter.clone().prefixed("early."));
     parameters.iter().cloned().chain(early).collect()
 }

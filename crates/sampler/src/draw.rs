@@ -78,7 +78,7 @@ impl Sampler {
 
     /// The conditions of that field. Unlike a guided field's, its x̂ is a mean and its Jacobian a covariance.
     pub(crate) fn plain_given(&self, field: &dyn Field, aims: &[Aim]) -> Given {
-        if self.is_conditional(&aims[0]) { Aim::conditions(aims) } else { Given::null(field.conditions(), aims.len()) }
+        if self.is_conditional(&aims[0]) { Aim::conditions(aims) } else { field.unguided(&Aim::conditions(aims)) }
     }
 }
 

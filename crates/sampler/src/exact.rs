@@ -67,7 +67,7 @@ impl Exact<'_> {
         }
         let density = |given: Given| log_density(field, x, &given, Divergence::Exact, Solver::Multistep, &mut []);
         let (conditional, marginal) =
-            (density(Aim::conditions(aims))?, density(Given::null(field.conditions(), rows))?);
+            (density(Aim::conditions(aims))?, density(field.unguided(&Aim::conditions(aims)))?);
         let most = self.prior.map_or(f64::MAX, |prior| -prior.ln());
         Ok(conditional
             .iter()

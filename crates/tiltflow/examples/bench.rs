@@ -91,7 +91,12 @@ fn main() -> Result<()> {
                 step += 1;
                 let rates = Rates { rate: 1e-4, decay: 0.01, averaging: 0.01, step, scale: 1.0 / batch as f32 };
                 optimiser
-                    .step(&engine, &objective, &Batch { stream: root.child(step), size: batch, held_out: false }, rates)
+                    .step(
+                        &engine,
+                        &objective,
+                        &Batch { stream: root.child(step), size: batch, held_out: false, average: Vec::new() },
+                        rates,
+                    )
                     .unwrap();
             }))
         }

@@ -7,8 +7,15 @@ use tiltflow_sampler::{Aim, Pull, Sampler};
 
 use crate::{Error, Model, Observer, Result, Status, error::require, model::Origin};
 
+/// The decoded values that a lane may hold at once.
+const MOST_VALUES: usize = 1 << 21;
 const REDRAWS: u64 = 3;
 const MOST_REALS_REDRAWN: usize = 32;
+
+/// The stream with which a sample's counts are drawn.
+pub(crate) fn emission(root: &Stream, sample: usize) -> Stream {
+    root.child(sample as u64).child(u64::MAX - 1)
+}
 
 impl Model<'_> {
     /// One sample for each aim, in model units. A network carries a smooth law on past a hard bound, such as a prior's
@@ -45,7 +52,7 @@ impl Model<'_> {
 
     /// A wide row would nearly always overshoot somewhere.
     pub(crate) fn redraws(&self) -> bool {
-        self.codec.reals() <= MOST_REALS_REDRAWN
+        self.codec.reals() <= MOST_REALS_REDRAWN && self.latent.is_none()
     }
 
     /// The plain conditional for each of `samples`, with the conditions that `given` has for it and its stream under `root`.
@@ -58,6 +65,18 @@ impl Model<'_> {
         let (aims, streams): (Vec<_>, _) =
             samples.map(|sample| (Aim::given(given(sample), 1.0), root.child(sample as u64))).unzip();
         self.draw(&Sampler::default(), None, &aims, streams)
+    }
+
+    /// The same as rows of generated `columns`, in the data's units.
+    pub(crate) fn sample_plain<'g>(
+        &self,
+        samples: Range<usize>,
+        root: &Stream,
+        given: impl Fn(usize) -> &'g [f32],
+        columns: &[usize],
+    ) -> Result<Vec<f64>> {
+        let z = self.draw_plain(samples.clone(), root, given)?;
+        Ok(self.decode(&self.expand(z, |row| emission(root, samples.start + row)), columns))
     }
 
     /// Runs `work` on each `chunk` of `0..total`, a few at once, and hands the results to `sink` in order.
@@ -83,7 +102,8 @@ impl Model<'_> {
 
     /// The rows that a lane takes at once, unless the caller says.
     pub(crate) fn chunk_rows(&self, total: usize) -> usize {
-        self.engine.chunk_rows(self.field.tokens()).min(total.div_ceil(self.engine.lanes())).max(1)
+        let most = MOST_VALUES / self.codec.headings.len();
+        self.engine.chunk_rows(self.field.tokens()).min(most).min(total.div_ceil(self.engine.lanes())).max(1)
     }
 
     /// A network can extrapolate to a combination of categories that it never saw. A mixture cannot.
@@ -114,7 +134,7 @@ impl Model<'_> {
     /// Rows in model units as rows of generated `columns` in the data's.
     pub(crate) fn decode(&self, x: &[f32], columns: &[usize]) -> Vec<f64> {
         let (mut row, mut values) = (vec![f64::NAN; self.codec.headings.len()], Vec::new());
-        for x in x.chunks_exact(self.field.dim()) {
+        for x in x.chunks_exact(self.codec.width()) {
             self.codec.decode(x, &mut row);
             values.extend(columns.iter().map(|&column| row[column]));
         }

@@ -62,6 +62,7 @@ impl Model<'_> {
     /// Checks the model's intervals against rows that it was not trained on.
     pub fn calibrate(&self, scoring: &Scoring, observer: &dyn Observer) -> Result<Calibration> {
         let columns = self.ordered_columns();
+        require(!self.codec.is_counts(), "calibrate is not for counts: use compare")?;
         require(!columns.is_empty(), "the model generates no numbers or dates, so it has no intervals")?;
         let (observed, query) = self.observe(scoring, observer)?;
         let given = (0..observed.rows).map(|row| query.encoded(&self.codec, row)).collect();
@@ -93,7 +94,7 @@ impl Model<'_> {
         // Each real value's rank among its samples, with ties broken at random, is uniform if the model is right.
         let ranks = |rows: std::ops::Range<usize>| {
             let samples = rows.start * DRAWS..rows.end * DRAWS;
-            let made = self.decode(&self.draw_plain(samples, &root, |sample| given.row(sample / DRAWS))?, &columns);
+            let made = self.sample_plain(samples, &root, |sample| given.row(sample / DRAWS), &columns)?;
             let rank = |cell: usize, made: &[f64]| {
                 let count = |holds: fn(&f64, &f64) -> bool| {
                     made.iter().skip(cell % width).step_by(width).filter(|made| holds(made, &real[cell])).count() as f64

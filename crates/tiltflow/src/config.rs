@@ -7,10 +7,11 @@ use serde_json::Value;
 use tiltflow_data::{Source, names, read_text};
 use tiltflow_trainer::Method;
 
-use crate::{Error, Result, error::require};
+use crate::{Error, LatentSettings, Result, error::require};
 
 const MAX_WIDTH: usize = 8192;
 const MAX_DEPTH: usize = 64;
+const MAX_LATENT: usize = 1024;
 const MAX_PATCH: usize = 16;
 const MAX_BATCH: usize = 65_536;
 
@@ -24,6 +25,8 @@ pub struct Config {
     pub train: TrainSettings,
     /// The network.
     pub model: ModelSettings,
+    /// The encoder and the decoder.
+    pub latent: LatentSettings,
 }
 
 /// The `[train]` section. What is `None` is chosen from the data and the time allowed.
@@ -150,8 +153,7 @@ impl Config {
         let place = place.ok_or_else(|| invalid("that key has no parts".into()))?;
         let parsed = text.parse::<toml::Value>().ok().map(to_json);
         *place = match parsed {
-            _ if text == "none" => Value::Null,
-
+            _ if text == "none" && parts != ["latent", "encoder"] => Value::Null,
             Some(value) => value,
             None if place.is_array() || text.starts_with('[') => {
                 text.trim_matches(['[', ']']).split(',').map(str::trim).filter(|name| !name.is_empty()).collect()
@@ -186,6 +188,8 @@ impl Config {
         )?;
         within("train.batch", train.batch, MAX_BATCH)?;
         within("model.width", model.width, MAX_WIDTH)?;
+        within("latent.size", self.latent.size, MAX_LATENT)?;
+        within("latent.width", self.latent.width, MAX_WIDTH)?;
         within("model.patch", model.patch, MAX_PATCH)?;
         within("model.depth", model.depth, MAX_DEPTH)
     }

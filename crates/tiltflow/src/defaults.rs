@@ -5,7 +5,7 @@ use tiltflow_kernels::Engine;
 use tiltflow_model::{Flow, Unet};
 use tiltflow_trainer::{Method, conditions};
 
-use crate::{Config, Error, ModelKind, ModelSettings, Result, error::require};
+use crate::{Classes, Config, Error, ModelKind, ModelSettings, Result, error::require};
 
 const WIDTHS: [usize; 8] = [32, 64, 96, 128, 192, 256, 384, 512];
 /// A network is made smaller if the time would not allow it this many steps.
@@ -19,10 +19,22 @@ const PATCHES: [usize; 4] = [1, 2, 4, 8];
 const LEAST_EXAMPLES: f64 = 60_000.0;
 const IMAGE_EPOCHS: f32 = 70.0;
 
+pub(crate) const NO_CLASSIFIER: &str = "train.classifier is not for a latent flow, or one with data.treatment";
+
 /// Fills every setting that the config leaves open, and gives the flow that they describe.
 /// The machine matters only under a time limit.
 pub(crate) fn resolve(config: &Config, dataset: &mut Dataset, engine: &Engine) -> Result<(Config, Flow)> {
     let (mut config, image) = (config.clone(), dataset.codec.image());
+    config.latent.resolve(dataset)?;
+    let coders = config.latent.coders(&dataset.codec);
+    if coders.is_some() || dataset.design.is_some() {
+        require(config.model.kind != ModelKind::Unet, "a latent flow, or one with data.treatment, is an MLP")?;
+        require(config.train.classifier == Classes::Given(false), NO_CLASSIFIER)?;
+        config.model.kind = ModelKind::Mlp;
+    }
+    if dataset.design.is_some() {
+        dataset.add_state(coders.map_or(dataset.codec.width(), |coders| coders.size()));
+    }
     if config.model.kind == ModelKind::Auto {
         let suits_unet =
             config.model.patch.is_some() || image.is_some_and(|[height, width, _]| height.min(width) >= LEAST_SIDE);
@@ -37,17 +49,24 @@ pub(crate) fn resolve(config: &Config, dataset: &mut Dataset, engine: &Engine) -
         require(config.model.patch.is_none(), "model.patch is for a U-Net")?;
         for_mlp(&mut config, dataset, engine);
     }
-    let flow = flow(&config.model, &dataset.codec).expect("the sizes are filled in");
+    let flow = flow(&config, &dataset.codec).expect("the sizes are filled in");
     Ok((config, flow))
 }
 
 /// The flow that these settings describe, if none is left open.
-pub(crate) fn flow(model: &ModelSettings, codec: &Codec) -> Option<Flow> {
-    let mut flow = Flow::new(codec.reals(), codec.shares(), conditions(codec), model.width?, model.depth?);
+pub(crate) fn flow(config: &Config, codec: &Codec) -> Option<Flow> {
+    let (model, (reals, shares)) = (&config.model, space(config, codec));
+    let mut flow = Flow::new(reals, shares, conditions(codec), model.width?, model.depth?);
+    flow.anchored = codec.state().is_some();
     if model.kind == ModelKind::Unet {
         flow.network.unet = Some(Unet { shape: codec.image()?, patch: model.patch?, classifies: false });
     }
     Some(flow)
+}
+
+/// The real values of the flow's rows, and the shares of their categories.
+fn space(config: &Config, codec: &Codec) -> (usize, Vec<Vec<f32>>) {
+    config.latent.coders(codec).map_or_else(|| (codec.reals(), codec.shares()), |coders| (coders.size(), Vec::new()))
 }
 
 /// The time limit. A U-Net goes on improving for hours, so with no limit of either kind it gets one from the size of the data.
@@ -64,7 +83,10 @@ fn for_unet(config: &mut Config, dataset: &Dataset, channels: usize, engine: &En
     let sized = |patch: usize, (width, depth): (usize, usize)| {
         let (width, depth) = (asked.width.or(Some(width)), asked.depth.or(Some(depth)));
         let model = ModelSettings { kind: ModelKind::Unet, width, depth, patch: Some(patch) };
-        let cost = flow(&model, &dataset.codec).expect("every size is set").network.cost();
+        let cost = flow(&Config { model: model.clone(), ..Config::default() }, &dataset.codec)
+            .expect("every size is set")
+            .network
+            .cost();
         (model, cost)
     };
     // The stream must be wide enough to carry a patch's values.
@@ -89,13 +111,14 @@ fn for_unet(config: &mut Config, dataset: &Dataset, channels: usize, engine: &En
 }
 
 /// The weight decay that forgets a row after this many passes over the data (Wang and Aitchison 2024).
-fn decay(batch: usize, rows: usize, epochs: f32, rate: f32) -> f32 {
+pub(crate) fn decay(batch: usize, rows: usize, epochs: f32, rate: f32) -> f32 {
     (batch as f32 / (rows as f32 * epochs)).min(0.01) / rate
 }
 
 fn for_mlp(config: &mut Config, dataset: &Dataset, engine: &Engine) {
+    let (reals, shares) = space(config, &dataset.codec);
     let (train, model, rows) = (&mut config.train, &mut config.model, dataset.rows());
-    let (reals, levels) = (dataset.codec.reals(), dataset.codec.shares().iter().map(Vec::len).sum::<usize>());
+    let levels: usize = shares.iter().map(Vec::len).sum();
     let dim = reals + levels;
     let batch = *train.batch.get_or_insert(match rows {
         ..3000 => 256,

@@ -55,6 +55,7 @@ impl Model<'_> {
 
     /// Conditions like those of training, with `fixed` in all. The data is read only if it is needed.
     pub(crate) fn prompts(&self, Saved { manifest, .. }: &Saved, fixed: &[f32], dropout: f32) -> Result<Prompts> {
+        require(!self.flow.anchored, "a run with data.treatment cannot be trained further")?;
         let conditions = self.flow.network.conditions.clone();
         let fixed = fixed[..conditions.width()].to_vec();
         let reload =
@@ -135,6 +136,7 @@ impl<'a> Model<'a> {
         }
         lock.remove(files::SUMMARY)?;
         manifest.write(folder)?;
+        self.latent.iter().try_for_each(|latent| latent.save(folder))?;
         let (engine, train) = (self.engine, &manifest.config.train);
         let run = Run { folder, minutes: train.minutes, lock, engine, observer, manifest, has_classifier: false };
         let settings = run.settings(1.0, closing, train.steps);
@@ -142,7 +144,7 @@ impl<'a> Model<'a> {
             Training::open(engine, objective, settings.clone(), &path(files::CHECKPOINT), &path(files::WEIGHTS))?;
         let best = run.complete(&mut training, settings, started, files::LOSS_LOG, None)?;
         plot::losses(&training.progress().log).save(&path(files::LOSS_PLOT))?;
-        let model = Model::of_flow(folder, manifest, training.best(), engine);
+        let model = Model { latent: self.latent.clone(), ..Model::of_flow(folder, manifest, training.best(), engine) };
         let request = Request::new(if model.codec.shape.is_some() { 64 } else { 500 });
         // A run that needs every condition has nothing to show with none.
         if let Ok(job) = Job::new(&model, &request, &Silent) {

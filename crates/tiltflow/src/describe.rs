@@ -7,7 +7,7 @@ use tiltflow_data::{Coding, Condition, Dataset, Heading, Source, names};
 use tiltflow_sampler::{Restorer, Solver};
 
 use crate::{
-    Error, Model, Observer, Result, RewardMethod, Summary,
+    Error, LatentSettings, Model, Observer, Result, RewardMethod, Summary,
     run_folder::{SUMMARY, read_json},
 };
 
@@ -39,6 +39,9 @@ pub struct Info {
     pub kind: &'static str,
     /// Its number of weights.
     pub parameters: usize,
+    /// The settings of its encoder and decoder, if it has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latent: Option<LatentSettings>,
     /// What it generates.
     pub columns: Vec<ColumnInfo>,
     /// The shape of an image.
@@ -70,7 +73,7 @@ impl ColumnInfo {
         let Some(heading) = condition.column.map(|column| &headings[column]) else {
             return Self {
                 name: condition.name.clone(),
-                kind: "vector".into(),
+                kind: if matches!(condition.coding, Coding::State(_)) { "state" } else { "vector" }.into(),
                 levels: Vec::new(),
                 range: None,
                 length: Some(condition.coding.width()),
@@ -82,7 +85,7 @@ impl ColumnInfo {
                 Self { kind: "category".into(), levels: levels.iter().flatten().copied().map(show).collect(), ..plain }
             }
             Coding::Number { range, .. } => Self { range: Some(range.map(show)), ..plain },
-            Coding::Vector(_) => plain,
+            Coding::Vector(_) | Coding::Features(_) | Coding::State(_) => plain,
         }
     }
 }
@@ -106,6 +109,7 @@ impl Model<'_> {
         Info {
             kind: self.kind,
             parameters: self.parameters,
+            latent: self.latent.as_ref().and(self.saved("").ok()).map(|saved| saved.manifest.config.latent.clone()),
             columns: codec.generated.iter().map(|&column| ColumnInfo::of_heading(&codec.headings[column])).collect(),
             shape: codec.shape.clone(),
             conditions: codec
@@ -121,7 +125,11 @@ impl Model<'_> {
             .filter_map(|(method, works)| works.then_some(method))
             .chain(RewardMethod::ALL.map(|(_, name)| name))
             .collect(),
-            restorers: Restorer::ALL.map(|(_, name)| name).into(),
+            restorers: Restorer::ALL
+                .into_iter()
+                .filter(|&(method, _)| self.check_restorer(method).is_ok())
+                .map(|(_, name)| name)
+                .collect(),
             solvers: Solver::ALL.map(|(_, name)| name).into(),
             training: read_json(&self.path.join(SUMMARY)).ok(),
         }
@@ -131,6 +139,9 @@ impl Model<'_> {
 impl fmt::Display for Info {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         writeln!(out, "kind: {}\nparameters: {}", self.kind, self.parameters)?;
+        if let Some(LatentSettings { encoder, size: Some(size), .. }) = &self.latent {
+            writeln!(out, "latent: {size} values, by {}", format!("{encoder:?}").to_lowercase())?;
+        }
         match &self.shape {
             Some(shape) => writeln!(out, "columns: {}, as images of shape {shape:?}", self.columns.len())?,
             None => write!(out, "columns:\n{}", listing(&self.columns, "  "))?,
@@ -213,6 +224,16 @@ pub fn init(source: &Source, observer: &dyn Observer) -> Result<String> {
             ]
             .concat()
         }
+        None if codec.is_counts() => [
+            line("treatment", "\"condition\"".into(), "the obs column that names the perturbation"),
+            line("control", "\"control\"".into(), "its value on untreated cells"),
+            line("match", "[\"cell_type\"]".into(), "the columns within which cells may be paired"),
+            line("given", "[]".into(), "other conditions"),
+            line("genes", "2000".into(), "keep only the most variable"),
+            format!("#\n# {} cells and {} genes, with these columns in obs:\n", dataset.rows(), codec.generated.len()),
+            listing(&dataset.unused.iter().map(ColumnInfo::of_heading).collect::<Vec<_>>(), "#   "),
+        ]
+        .concat(),
         None => [
             line("given", format!("[{}]", quoted(example)), "conditions; every other column is generated"),
             line("ignore", "[]".into(), "columns to leave out"),

@@ -30,6 +30,7 @@ mod error;
 mod finetune;
 mod islands;
 mod judge;
+mod latent;
 mod likelihood;
 mod mixture_file;
 mod model;
@@ -51,12 +52,15 @@ mod train;
 
 pub use burn::tensor::Tensor;
 pub use calibration::{Calibration, Coverage};
-pub use compare::{Comparison, Discrepancy, Figure, compare};
+pub use compare::{
+    Case, CellComparison, Comparison, Discrepancy, Figure, GeneEffect, Standings, compare, compare_cells,
+};
 pub use config::{Classes, Config, ModelKind, ModelSettings, TrainSettings};
 pub use derive::Effort;
 pub use describe::{ColumnInfo, Info, init};
 pub use error::{Error, Result};
 pub use finetune::{Finetune, Tuned};
+pub use latent::{Awareness, CountLaw, Encoder, LatentSettings};
 pub use likelihood::{Likelihood, Scoring};
 pub use model::Model;
 pub use observer::{Observer, Silent, Status};
@@ -66,9 +70,9 @@ pub use reward::{Reward, RewardMethod, Tilt};
 pub use run_folder::Existing;
 pub use sample::{Drawn, Samples};
 pub use sweep::{Sweep, Tradeoff};
-pub use tiltflow_data::{DateOrder, Heading, Kind, Source};
+pub use tiltflow_data::{DateOrder, Heading, Kind, Source, is_cells};
 pub use tiltflow_kernels::{DeviceChoice, Engine};
-pub use tiltflow_metrics::Memorisation;
+pub use tiltflow_metrics::{Agreement, Memorisation};
 pub use tiltflow_sampler::{
     Method, Restorer, Solver,
     operator::{Differentiable, Operator},

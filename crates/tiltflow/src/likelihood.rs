@@ -3,7 +3,7 @@
 use std::{ops::Range, path::Path};
 
 use serde::Serialize;
-use tiltflow_data::{Heading, Kind, Observed, Query, names};
+use tiltflow_data::{Affine, Heading, Kind, Observed, Query, Values, names};
 use tiltflow_kernels::{Purpose, Stream};
 use tiltflow_model::Given;
 use tiltflow_sampler::{Divergence, Solver, log_density};
@@ -47,7 +47,14 @@ impl Model<'_> {
     pub fn likelihood(&self, scoring: &Scoring, observer: &dyn Observer) -> Result<Vec<Likelihood>> {
         require((2..=MAX_DRAWS).contains(&scoring.draws), format!("--draws must be from 2 to {MAX_DRAWS}"))?;
         let (observed, query) = self.observe(scoring, observer)?;
-        let (codec, field, encoded) = (&self.codec, self.field.as_ref(), observed.encode(&self.codec));
+        let (codec, field, mut encoded) = (&self.codec, self.field.as_ref(), observed.encode(&self.codec));
+        if self.latent.is_some() {
+            observer.note(
+                "warning: this is a latent model, so each figure is the density of the row's latent, not of the row",
+            );
+            let z = self.encode(&encoded, &(0..observed.rows).collect::<Vec<_>>(), |row| query.encoded(codec, row));
+            encoded = Affine::identity(field.dim()).encode(Values::F32(z));
+        }
         let divergence = Divergence::for_dim(field.dim());
         let draws = if divergence == Divergence::Exact && encoded.is_continuous() { 1 } else { scoring.draws };
         if !encoded.is_continuous() {
@@ -61,7 +68,9 @@ impl Model<'_> {
             for (row, draw) in rows.flat_map(|row| (0..draws).map(move |draw| (row, draw))) {
                 let (mut stream, start) = (root.child(row as u64).child(draw as u64), x1.len());
                 let log_noise = encoded.draw(row, &mut stream, &mut x1) + field.lift(&mut x1[start..], &mut stream);
-                offsets.push(codec.log_stretch(|column| observed.value(row, column)) - f64::from(log_noise));
+                let stretch =
+                    if self.latent.is_some() { 0.0 } else { codec.log_stretch(|column| observed.value(row, column)) };
+                offsets.push(stretch - f64::from(log_noise));
                 given.push(&query.encoded(codec, row));
                 streams.push(stream);
             }
@@ -83,7 +92,8 @@ impl Model<'_> {
         self.protect(out, std::slice::from_ref(&scoring.input))?;
         TableOut::check(out)?;
         let found = self.likelihood(scoring, observer)?;
-        let headings = ["log_density", "standard_error"].map(|name| Heading::new(name, Kind::Number));
+        let name = if self.latent.is_some() { "latent_log_density" } else { "log_density" };
+        let headings = [name, "standard_error"].map(|name| Heading::new(name, Kind::Number));
         let mut table = TableOut::create(out, &headings, &[found.len(), 2])?;
         let round = |value: f64| (value * 1e5).round() / 1e5;
         found.iter().try_for_each(|row| table.write(&[round(row.log_density), round(row.standard_error)]))?;

@@ -12,9 +12,10 @@ use tiltflow_trainer::load_weights;
 use crate::{
     Error, Result,
     classifier::Blueprint,
+    latent::Latent,
     mixture_file,
     output::extension,
-    run_folder::{CHECKPOINT, MANIFEST, Manifest, WEIGHTS},
+    run_folder::{MANIFEST, Manifest, SUMMARY, WEIGHTS},
 };
 
 /// What a model was opened from.
@@ -39,6 +40,8 @@ pub struct Model<'a> {
     pub(crate) field: Box<dyn Field>,
     /// The field without extrapolation, where it has any. Only that one's Jacobian is a covariance.
     pub(crate) denoiser: Option<Box<dyn Field>>,
+    /// What lies between the flow's rows and the codec's, if anything does.
+    pub(crate) latent: Option<Latent>,
     pub(crate) classifier: Option<Box<dyn Classifier>>,
     /// Its conditions are the field's, then any that only the classifier knows.
     pub(crate) codec: Codec,
@@ -75,6 +78,7 @@ impl<'a> Model<'a> {
             flow,
             field,
             denoiser: None,
+            latent: None,
             classifier,
             codec,
             source: Source::default(),
@@ -86,7 +90,7 @@ impl<'a> Model<'a> {
 
     fn open_run(folder: &Path, engine: &'a Engine) -> Result<Self> {
         let manifest = Manifest::read(folder)?;
-        if !folder.join(WEIGHTS).exists() && folder.join(CHECKPOINT).exists() {
+        if !folder.join(WEIGHTS).exists() && !folder.join(SUMMARY).exists() {
             return Err(Error::in_file(
                 folder,
                 format!("the run has no {WEIGHTS} yet: finish it with the command that began it, and --resume"),
@@ -94,6 +98,8 @@ impl<'a> Model<'a> {
         }
         let weights = load_weights(&folder.join(WEIGHTS), &manifest.flow.saved_parameters(), engine.device())?;
         let mut model = Self::of_flow(folder, &manifest, weights, engine);
+        let coders = manifest.config.latent.coders(&manifest.codec);
+        model.latent = coders.map(|coders| Latent::load(folder, coders, engine.device())).transpose()?;
         if let Some((classifier, codec)) = Blueprint::load(folder, &manifest.flow, engine)? {
             (model.classifier, model.codec) = (Some(Box::new(classifier) as _), codec);
         }
@@ -114,6 +120,7 @@ impl<'a> Model<'a> {
             flow: flow.clone(),
             denoiser: flow.extrapolates().then(|| Box::new(flow.with(flow.final_weights(&weights).into())) as _),
             field: Box::new(flow.with_saved(weights)),
+            latent: None,
             classifier: None,
             codec: codec.clone(),
             source: config.data.clone(),

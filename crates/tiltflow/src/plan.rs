@@ -29,7 +29,11 @@ impl Plan {
         let mut config = absolute(config)?;
         let (labels, mut dataset) = (Labels::take(&mut config, None), Dataset::load(&config.data)?);
         let (config, flow) = defaults::resolve(&config, &mut dataset, engine)?;
-        let count = flow.network.parameter_count();
+        let coders =
+            config.latent.coders(&dataset.codec).map(|coders| coders.encoder.into_iter().chain([coders.decoder]));
+        let others =
+            coders.into_iter().flatten().flat_map(|coder| coder.parameters()).map(|parameter| parameter.count());
+        let count = flow.network.parameter_count() + others.sum::<usize>();
         require(
             count <= MAX_PARAMETERS,
             format!("the network would have {count} parameters, and the limit is {MAX_PARAMETERS}: lower model.width"),
@@ -54,6 +58,10 @@ impl Plan {
         let (labels, began) = (Labels::take(&mut config, Some(&manifest.config.data)), &mut manifest.config);
         let has_same_length = (began.train.steps, began.train.minutes) == (config.train.steps, config.train.minutes);
         (began.train.steps, began.train.minutes) = (config.train.steps, config.train.minutes);
+        require(
+            labels.is_none() || (began.latent.width.is_none() && !manifest.flow.anchored),
+            defaults::NO_CLASSIFIER,
+        )?;
         began.train.classifier.clone_from(&config.train.classifier);
         began.data.paths_mut().zip(config.data.paths_mut()).for_each(|(saved, now)| saved.clone_from(now));
         let [saved, asked] = [&*began, &config].map(|config| serde_json::to_value(config).unwrap_or_default());

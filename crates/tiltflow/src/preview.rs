@@ -59,6 +59,6 @@ pub(crate) fn draw(model: &Model, Rows { dataset, split }: Rows) -> Result<Pictu
 fn like(model: &Model, dataset: &Dataset, rows: &[usize], columns: &[usize]) -> Result<Vec<f64>> {
     let root = Stream::new(0, Purpose::Sample);
     model.collect_chunks((rows.len(), model.chunk_rows(rows.len())), &Silent, |part| {
-        Ok(model.decode(&model.draw_plain(part, &root, |sample| dataset.given(rows[sample]))?, columns))
+        model.sample_plain(part, &root, |sample| dataset.given(rows[sample]), columns)
     })
 }

@@ -44,6 +44,8 @@ pub struct Request {
     pub given: Vec<(String, String)>,
     /// A file with one row of conditions in each row.
     pub given_file: Option<PathBuf>,
+    /// A file of states before the intervention, such as control cells. `n` then counts for each.
+    pub from: Option<PathBuf>,
     /// A logical expression on categories, such as `colour=red or not shape=round`.
     pub compose: Option<String>,
     /// The scale S in p(x)·p(y|x)^S: 0 is unconditional and 1 the plain conditional.
@@ -85,6 +87,7 @@ impl Request {
             n,
             given,
             given_file: None,
+            from: None,
             compose: None,
             guidance: 1.0,
             exact: false,
@@ -125,6 +128,11 @@ impl Request {
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
         self
+    }
+
+    /// The files that it reads.
+    pub(crate) fn inputs(&self) -> Vec<PathBuf> {
+        self.given_file.iter().chain(&self.from).cloned().collect()
     }
 
     /// Refuses too many samples for this many rows.

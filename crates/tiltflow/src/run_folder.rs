@@ -26,11 +26,19 @@ pub(crate) const CLASSIFIER: &str = "classifier.json";
 pub(crate) const CLASSIFIER_WEIGHTS: &str = "classifier.safetensors";
 pub(crate) const CLASSIFIER_CHECKPOINT: &str = "classifier-checkpoint.safetensors";
 pub(crate) const CLASSIFIER_LOG: &str = "classifier-loss.csv";
+/// Each is written once its stage is finished.
+pub(crate) const ENCODER: &str = "encoder.safetensors";
+pub(crate) const DECODER: &str = "decoder.safetensors";
+/// A stage's checkpoint and its weights so far, which go when it is finished, and its log.
+pub(crate) const ENCODING: [&str; 3] =
+    ["encoder-checkpoint.safetensors", "encoder-so-far.safetensors", "encoder-loss.csv"];
+pub(crate) const DECODING: [&str; 3] =
+    ["decoder-checkpoint.safetensors", "decoder-so-far.safetensors", "decoder-loss.csv"];
 /// A folder of value functions.
 pub(crate) const VALUES: &str = "values";
 const LOCK: &str = ".lock";
 /// In the order of removal: the manifest goes last, so a half-cleared folder is still known as a run.
-const FILES: [&str; 11] = [
+const FILES: [&str; 19] = [
     SUMMARY,
     CLASSIFIER_WEIGHTS,
     CLASSIFIER_CHECKPOINT,
@@ -38,6 +46,14 @@ const FILES: [&str; 11] = [
     CLASSIFIER,
     WEIGHTS,
     CHECKPOINT,
+    DECODER,
+    DECODING[0],
+    DECODING[1],
+    DECODING[2],
+    ENCODER,
+    ENCODING[0],
+    ENCODING[1],
+    ENCODING[2],
     LOSS_LOG,
     LOSS_PLOT,
     PREVIEW,
@@ -94,7 +110,7 @@ impl Manifest {
         let manifest: Self = read_json(&path)?;
         manifest.config.check().map_err(|cause| damaged(&path, cause))?;
         let Self { config, flow, codec, .. } = &manifest;
-        if codec.is_sound() && defaults::flow(&config.model, codec) == Some(Flow { derived: false, ..flow.clone() }) {
+        if codec.is_sound() && defaults::flow(config, codec) == Some(Flow { derived: false, ..flow.clone() }) {
             Ok(manifest)
         } else {
             Err(damaged(&path, "its parts do not agree"))

@@ -11,6 +11,7 @@ use tiltflow_sampler::{Aim, Exact, Models, Survivors, Tempered, survivors};
 
 use crate::{
     Model, Observer, Request, Result, RewardMethod,
+    batches::emission,
     islands::Island,
     output::{self, Batches},
     reward::{Mean, Rewarded},
@@ -78,10 +79,10 @@ impl Model<'_> {
         Ok(Samples { headings: job.headings(&columns), values, drawn })
     }
 
-    /// Samples into a `.csv`, `.parquet`, `.npy` or `.png` file or a folder of images, or as CSV to standard output if `out` is `None`.
-    /// Memory does not grow with the number of samples, and the file appears only when it is complete.
+    /// Samples into a `.csv`, `.parquet`, `.npy`, `.h5ad` or `.png` file or a folder of images, or as CSV to standard output if `out` is `None`.
+    /// Only for `.h5ad` does memory grow with the number of samples. The file appears only when it is complete.
     pub fn sample_to(&self, request: &Request, out: Option<&Path>, observer: &dyn Observer) -> Result<Drawn> {
-        self.protect(out, request.given_file.as_slice())?;
+        self.protect(out, &request.inputs())?;
         output::write(&Job::new(self, request, observer)?, out)
     }
 }
@@ -119,8 +120,9 @@ impl<'a> Job<'a> {
     }
 
     /// The samples as rows of `columns`.
-    fn rows(&self, samples: Range<usize>, aims: &[Aim], x: &[f32], columns: &[usize]) -> Vec<f64> {
-        let mut values = Vec::new();
+    fn rows(&self, samples: Range<usize>, aims: &[Aim], z: Vec<f32>, columns: &[usize]) -> Vec<f64> {
+        let (root, mut values) = (Stream::new(self.request.seed, Purpose::Sample), Vec::new());
+        let x = self.model.expand(z, |row| emission(&root, samples.start + row));
         for ((sample, aim), x) in samples.zip(aims).zip(x.chunks_exact(x.len() / aims.len())) {
             let mut row = self.steering.conditions(sample / self.request.n, aim);
             // A class that is also generated shows what was generated.
@@ -138,7 +140,7 @@ impl<'a> Job<'a> {
         let x =
             self.model.draw(&self.steering.sampler, self.reward.as_ref().and_then(Rewarded::pull), &aims, streams)?;
         let rewards = self.reward.as_ref().map(|reward| reward.scorer.rewards(&x, &Aim::conditions(&aims)));
-        Ok((self.rows(samples, &aims, &x, columns), rewards.transpose()?.unwrap_or_default()))
+        Ok((self.rows(samples, &aims, x, columns), rewards.transpose()?.unwrap_or_default()))
     }
 
     fn island(&self, samples: Range<usize>, stream: &Stream, columns: &[usize]) -> Result<Island> {
@@ -168,7 +170,7 @@ impl<'a> Job<'a> {
         if let Some(reward) = self.reward.as_ref().filter(|_| rewards.is_empty()) {
             rewards = reward.scorer.rewards(&x.concat(), &Aim::conditions(&aims))?;
         }
-        let values = self.rows(samples, &aims, &x.concat(), columns);
+        let values = self.rows(samples, &aims, x.concat(), columns);
         Ok(Island { values, rewards, particles: found.particles, effective: found.effective })
     }
 }

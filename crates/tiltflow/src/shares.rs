@@ -28,7 +28,7 @@ pub(crate) fn correct(
 ) -> Result<()> {
     // A training example costs three calls of the network.
     let samples = (3.0 * examples as f64 * EFFORT / Solver::default().default_steps() as f64).min(SAMPLES[1]);
-    if flow.shares.is_empty() || samples < SAMPLES[0] {
+    if flow.shares.is_empty() || flow.anchored || samples < SAMPLES[0] {
         return Ok(());
     }
     let (layout, bias) = (flow.with(weights.to_vec()).layout().clone(), weights.len() - 1);

@@ -83,6 +83,7 @@ impl<'a> Steering<'a> {
     pub fn query(model: &Model, request: &Request) -> Result<Query> {
         let mut query = Query::from_pairs(&model.codec, "--given", &request.given)?;
         request.given_file.iter().try_for_each(|path| query.give_file(&model.codec, path, &model.source))?;
+        request.from.iter().try_for_each(|path| model.give_states(path, &mut query))?;
         Ok(query)
     }
 
@@ -262,8 +263,15 @@ impl<'a> Steering<'a> {
             Term { scale, given: given.into(), event: event(&matches) }
         };
         let main = self.guidance.map(|scale| term(&given, scale, true));
-        let aim =
-            Aim(main.into_iter().chain(self.extras.iter().map(|(given, scale)| term(given, *scale, false))).collect());
+        // Every term starts from the same state.
+        let state = self
+            .codec
+            .state()
+            .and_then(|index| self.codec.spans().nth(index))
+            .map_or(given.len(), |(_, span)| span.start);
+        let extras =
+            self.extras.iter().map(|(own, scale)| term(&[&own[..state], &given[state..]].concat(), *scale, false));
+        let aim = Aim(main.into_iter().chain(extras).collect());
         let Some(expression) = &self.expression else { return Ok(Choices { aim, combinations: None }) };
 
         let places: Vec<usize> = self.codec.categories().map(|(_, place)| place).collect();

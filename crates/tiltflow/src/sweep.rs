@@ -65,6 +65,10 @@ impl Model<'_> {
     /// A run's training data must still be where its config said.
     pub fn sweep(&self, request: &Request, scales: &[f32], observer: &dyn Observer) -> Result<Sweep> {
         require((10..=MAX_ROWS).contains(&request.n), format!("a sweep's -n must be from 10 to {MAX_ROWS}"))?;
+        require(
+            self.latent.is_none() && !self.flow.anchored,
+            "a sweep is not for a latent flow, or one with data.treatment",
+        )?;
         let requests = self.conditions_to_sweep(request)?;
         let at = |request: &Request, scale: f32| request.clone().guidance(scale);
         for (k, (request, &scale)) in

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use tiltflow_data::Dataset;
 use tiltflow_kernels::{Engine, Purpose, Stream};
 use tiltflow_trainer::{
-    Classification, FlowMatching, Objective, Outcome, Progress, Record, Rows, Settings, Training, save_weights,
+    Classification, FlowMatching, Objective, Outcome, Pairs, Progress, Record, Rows, Settings, Training, Transition,
+    save_weights,
 };
 
 use crate::{
@@ -138,7 +139,7 @@ pub(crate) struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn flow(&self, dataset: &Dataset, has_same_length: bool, started: Instant) -> Result<Summary> {
+    fn flow(&self, dataset: &Dataset, has_same_length: bool, mut started: Instant) -> Result<Summary> {
         let (Manifest { config, flow, .. }, path) = (self.manifest, |name| self.folder.join(name));
         let finished = || {
             self.observer.note("the flow had already finished");
@@ -153,14 +154,18 @@ impl Run<'_> {
         }
         let split = dataset.split(&mut Stream::new(config.train.seed, Purpose::Split));
         let (rows, closing) = (Rows { dataset, split: &split }, Closing::plan(self.manifest, self.engine));
-        let objective = FlowMatching { flow, rows, dropout: config.train.dropout };
-        let settings = self.settings(
-            if self.has_classifier { 1.0 - classifier::EFFORT } else { 1.0 },
-            closing.seconds,
-            config.train.steps,
-        );
+        let (latent, points) = self.stages(rows, &mut started)?;
+        let latents = latent.as_ref().map(|_| dataset.with_latents(points.clone()));
+        let inner = Rows { dataset: latents.as_ref().unwrap_or(dataset), ..rows };
+        let pairs =
+            dataset.design.as_ref().map(|design| Pairs::new(self.engine, design, &split, &points, config.train.seed));
+        let matching = FlowMatching { flow, rows: inner, dropout: config.train.dropout };
+        let transition = pairs.as_ref().map(|pairs| Transition { matching, pairs, states: &points });
+        let objective = transition.as_ref().map_or(&matching as &dyn Objective, |transition| transition);
+        let share = if self.has_classifier { 1.0 - classifier::EFFORT } else { self.flow_share() };
+        let settings = self.settings(share, closing.seconds, config.train.steps);
         let mut training =
-            Training::open(self.engine, &objective, settings.clone(), &path(files::CHECKPOINT), &path(files::WEIGHTS))?;
+            Training::open(self.engine, objective, settings.clone(), &path(files::CHECKPOINT), &path(files::WEIGHTS))?;
         if is_complete && settings.is_finished(training.progress()) {
             return finished();
         }
@@ -175,18 +180,19 @@ impl Run<'_> {
         }
         self.lock.remove(files::SUMMARY)?;
         self.manifest.write(self.folder)?;
-        let model = |weights: &[Tensor<2>]| Model::of_flow(self.folder, self.manifest, weights.into(), self.engine);
-        let preview = |weights: &[Tensor<2>]| preview::draw(&model(weights), rows)?.save(&path(files::PREVIEW));
+        // Genes are too many to plot, so cells are shown as their latents.
+        let shown = if dataset.codec.is_counts() { inner } else { rows };
+        let model = |weights: &[Tensor<2>]| Model {
+            latent: latent.clone().filter(|_| !dataset.codec.is_counts()),
+            codec: shown.dataset.codec.clone(),
+            ..Model::of_flow(self.folder, self.manifest, weights.into(), self.engine)
+        };
+        let preview = |weights: &[Tensor<2>]| preview::draw(&model(weights), shown)?.save(&path(files::PREVIEW));
         let on_the_way = dataset.codec.shape.is_some().then_some(&preview as Preview);
         let best = self.complete(&mut training, settings, started, files::LOSS_LOG, on_the_way)?;
 
         let (progress, mut weights) = (training.progress(), training.best());
-        if config.train.steps.is_none() && progress.step < FEW_STEPS {
-            self.observer.note(&format!(
-                "warning: the time allowed only {} steps, so the model has learned little: raise train.minutes",
-                progress.step
-            ));
-        }
+        self.warn_of_few_steps("model", progress);
         let mut model = model(&weights);
         let examples = progress.step * config.train.batch.unwrap_or(1) as u64;
         shares::correct(&mut model, flow, &mut weights, (dataset, examples), self.observer)?;
@@ -196,6 +202,14 @@ impl Run<'_> {
         let calibration = model.calibrate_held_out(rows, closing.calibration_rows)?;
         let summary = Summary { rows: trained, held_out, calibration, ..Summary::of(progress, best) };
         write_json(&path(files::SUMMARY), &summary).map(|()| summary)
+    }
+
+    pub fn warn_of_few_steps(&self, what: &str, &Progress { step, .. }: &Progress) {
+        if self.manifest.config.train.steps.is_none() && step < FEW_STEPS {
+            self.observer.note(&format!(
+                "warning: the time allowed only {step} steps, so the {what} has learned little: raise train.minutes"
+            ));
+        }
     }
 
     /// Returns its validation loss.
@@ -276,7 +290,7 @@ impl Closing {
         let cost = flow.network.cost() + 20_000.0 * flow.network.depth as f64;
         let per_sample = cost * Solver::default().default_steps() as f64 / (engine.nominal_speed() / 2.0);
         let allowed = config.train.minutes.map_or(2.0, |minutes| (minutes * 60.0 * 0.03).min(2.0));
-        let is_checked = !codec.conditions.is_empty() && codec.shape.is_none();
+        let is_checked = !codec.conditions.is_empty() && codec.shape.is_none() && !codec.is_counts() && !flow.anchored;
         let calibration_rows =
             if is_checked { ((allowed / per_sample) as usize / calibration::DRAWS).min(500) } else { 0 };
         let correcting = config

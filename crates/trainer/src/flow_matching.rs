@@ -31,7 +31,29 @@ pub struct Rows<'a> {
     pub split: &'a Split,
 }
 
+/// The time of example `k`. One from each slice of equal probability lowers the gradient's variance.
+pub(crate) fn time(network: &Network, batch: &Batch, k: usize, stream: &mut Stream) -> f32 {
+    let draw = (k as f32 + stream.uniform()) / batch.size as f32;
+    network.unet.map_or_else(|| training_time(draw), |unet| image_time(draw, unet.shape[0] * unet.shape[1]))
+}
+
 impl Rows<'_> {
+    /// The row of example `k`, and its stream.
+    pub(crate) fn pick(&self, batch: &Batch, k: usize) -> (usize, Stream) {
+        let (Split { train, held }, mut stream) = (self.split, batch.stream.child(k as u64));
+        let row = if batch.held_out && !held.is_empty() {
+            held[k % held.len()]
+        } else {
+            train[stream.random_range(0..train.len())]
+        };
+        (row, stream)
+    }
+
+    /// That of an objective with little noise of its own, which need see each held-out row only once.
+    pub(crate) fn validation_size(&self) -> usize {
+        self.split.held.len().clamp(64, 1024)
+    }
+
     /// One part of a batch for `network`. `edit` may change each example's conditions.
     pub(crate) fn examples(
         &self,
@@ -40,22 +62,10 @@ impl Rows<'_> {
         part: Range<usize>,
         edit: impl Fn(&mut [f32], &mut Stream),
     ) -> Examples {
-        let Split { train, held } = self.split;
         let (mut examples, mut given) = (Examples::default(), Vec::new());
         for k in part {
-            let mut stream = batch.stream.child(k as u64);
-            let row = if batch.held_out && !held.is_empty() {
-                held[k % held.len()]
-            } else {
-                train[stream.random_range(0..train.len())]
-            };
-            // One time from each slice of equal probability lowers the gradient's variance.
-            let draw = (k as f32 + stream.uniform()) / batch.size as f32;
-            examples.times.push(
-                network
-                    .unet
-                    .map_or_else(|| training_time(draw), |unet| image_time(draw, unet.shape[0] * unet.shape[1])),
-            );
+            let (row, mut stream) = self.pick(batch, k);
+            examples.times.push(time(network, batch, k, &mut stream));
             self.dataset.draw_example(row, &mut stream, &mut examples.x1);
             self.dataset.given(row).clone_into(&mut given);
             edit(&mut given, &mut stream);

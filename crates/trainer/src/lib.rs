@@ -1,13 +1,17 @@
 //! One training loop for every [`Objective`], with its optimisers, schedule and checkpoints.
 
+mod assignment;
 mod checkpoint;
 mod classification;
 mod flow_matching;
+pub mod latent;
 mod objective;
 mod optimiser;
+mod pairs;
 mod prompts;
 mod schedule;
 mod training;
+mod transition;
 mod tuning;
 mod valuation;
 
@@ -16,9 +20,11 @@ pub use classification::{Classification, classifier};
 pub use flow_matching::{FlowMatching, Rows, conditions};
 pub use objective::{Batch, Objective};
 pub use optimiser::{Method, Optimiser};
+pub use pairs::Pairs;
 pub use prompts::Prompts;
 pub use schedule::{Progress, Record, Settings};
 pub use training::{Monitor, Outcome, Training};
+pub use transition::Transition;
 pub use tuning::{Tuner, Tuning};
 pub use valuation::Valuation;
 

@@ -17,6 +17,8 @@ pub struct Batch {
     pub size: usize,
     /// Whether they come from the held-out rows.
     pub held_out: bool,
+    /// The running average of the weights, for an objective that needs a slow copy of them.
+    pub average: Vec<Tensor<2>>,
 }
 
 /// A loss on some weights.
@@ -41,6 +43,11 @@ pub trait Objective: Sync {
 
     /// Whether every example is new, so that nothing can be memorised and the latest weights are the best.
     fn is_endless(&self) -> bool {
+        false
+    }
+
+    /// Whether its batches carry the average of the weights.
+    fn needs_average(&self) -> bool {
         false
     }
 

@@ -160,7 +160,9 @@ impl<'a> Training<'a> {
 
     fn step(&mut self) -> Result<(), Error> {
         let stream = Stream::new(self.settings.seed, Purpose::Training).child(self.progress.step);
-        let batch = Batch { stream, size: self.settings.batch, held_out: false };
+        // Sharing the average makes the optimiser copy it.
+        let average = if self.objective.needs_average() { self.optimiser.average() } else { Vec::new() };
+        let batch = Batch { stream, size: self.settings.batch, held_out: false, average };
         let loss = self.optimiser.step(self.engine, self.objective, &batch, self.settings.rates(&self.progress))?;
         self.loss = self.loss.clone() + loss;
         self.progress.step += 1;
@@ -187,6 +189,7 @@ impl<'a> Training<'a> {
             stream: Stream::new(self.settings.seed, Purpose::Validation),
             size: self.objective.validation_size(),
             held_out: true,
+            average: self.optimiser.average(),
         };
         let (average, chunk) = (self.optimiser.average(), self.engine.chunk_rows(self.objective.tokens()));
         let parts = (0..batch.size).step_by(chunk).map(|start| start..batch.size.min(start + chunk)).collect();

@@ -40,6 +40,11 @@ impl Affine {
         Self { offsets, scale: scale.unwrap_or(1.0), range: Some(range), integer, bits: None }
     }
 
+    /// For rows of this width that are in model units already.
+    pub fn identity(width: usize) -> Self {
+        Self { offsets: vec![0.0; width], scale: 1.0, range: None, integer: false, bits: None }
+    }
+
     /// Values in model units, one row after another.
     pub fn forward<'a>(&'a self, values: &'a [f64]) -> impl Iterator<Item = f32> + 'a {
         values.iter().zip(self.offsets.iter().cycle()).map(|(&value, &offset)| self.standard(value, offset))

@@ -46,6 +46,10 @@ pub enum Coding {
     },
     /// A vector, centred and scaled.
     Vector(Affine),
+    /// The row here for each of a category's levels.
+    Features(Vec<Vec<f32>>),
+    /// The state before an intervention: a row of the flow, of this width.
+    State(usize),
 }
 
 impl Coding {
@@ -93,6 +97,8 @@ impl Coding {
             Self::Levels(_) => 1,
             Self::Number { curve, missing, .. } => 1 + usize::from(curve.is_some()) + usize::from(*missing),
             Self::Vector(affine) => affine.offsets.len(),
+            Self::Features(rows) => rows.first().map_or(0, Vec::len),
+            Self::State(width) => *width,
         }
     }
 
@@ -127,6 +133,12 @@ impl Coding {
                     .zip(features)
                     .for_each(|(out, feature)| *out = feature.clamp(-LARGEST_FEATURE, LARGEST_FEATURE) as f32);
             }
+            Self::Features(rows) => {
+                let known = || names::list(&heading.expect("a treatment is a column").levels);
+                let row = rows.get(value as usize).filter(|row| !value.is_nan() && row.len() == out.len());
+                out.copy_from_slice(row.ok_or_else(|| format!("was not in data.features, which had {}", known()))?);
+            }
+            Self::State(_) => return Err("is no state".into()),
             Self::Vector(affine) => {
                 out.iter_mut().zip(affine.forward(values)).for_each(|(out, value)| *out = value.clamp(-1e4, 1e4))
             }
@@ -141,7 +153,8 @@ impl Coding {
             Self::Levels(levels) => levels[features[0] as usize].unwrap_or(f64::NAN),
             Self::Number { missing: true, .. } if features[features.len() - 1] == 1.0 => f64::NAN,
             Self::Number { centre, scale, .. } => centre + 2.0 * scale * (f64::from(features[0]) / 2.0).sinh(),
-            Self::Vector(_) => f64::NAN,
+            Self::Features(rows) => rows.iter().position(|row| row == features).map_or(f64::NAN, |level| level as f64),
+            Self::Vector(_) | Self::State(_) => f64::NAN,
         }
     }
 

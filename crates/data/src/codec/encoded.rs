@@ -5,8 +5,8 @@ use std::{borrow::Cow, cmp::Ordering, sync::Arc};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
-use super::Affine;
-use crate::Values;
+use super::{Affine, Depths};
+use crate::{Counts, Values};
 
 /// In model units no value goes beyond this, so that even a wild one has a finite likelihood.
 pub(super) const FURTHEST: f64 = 1e6;
@@ -21,6 +21,8 @@ pub struct Encoded {
     pub(super) centres: Vec<f32>,
     /// In place of those, pixels as their file had them, and their scale.
     pub(crate) pixels: Option<(Arc<Values>, Affine)>,
+    /// Or counts, and theirs.
+    pub(super) cells: Option<(Arc<Counts>, Depths)>,
     /// The cells' widths: one row for all, or one for each.
     pub(super) widths: Vec<f32>,
     pub(super) levels: Vec<u16>,
@@ -28,7 +30,16 @@ pub struct Encoded {
 
 impl Encoded {
     pub(super) fn new(rows: usize, reals: usize, blocks: Vec<usize>) -> Self {
-        Self { rows, reals, blocks, centres: Vec::new(), pixels: None, widths: Vec::new(), levels: Vec::new() }
+        Self {
+            rows,
+            reals,
+            blocks,
+            centres: Vec::new(),
+            pixels: None,
+            cells: None,
+            widths: Vec::new(),
+            levels: Vec::new(),
+        }
     }
 
     /// The number of rows.
@@ -50,6 +61,9 @@ impl Encoded {
 
     /// An order in which rows that repeat each other are equal.
     pub(crate) fn compare(&self, a: usize, b: usize) -> Ordering {
+        if let Some(counts) = self.counts() {
+            return counts.row(a).partial_cmp(counts.row(b)).unwrap_or(Ordering::Equal);
+        }
         let Some((values, affine)) = &self.pixels else {
             let bits =
                 |row: usize| self.centres[row * self.reals..][..self.reals].iter().map(|centre| centre.to_bits());
@@ -77,6 +91,20 @@ impl Encoded {
         x
     }
 
+    /// The same, each with a generator of its own.
+    pub fn draw_fixed<R: Rng>(&self, rows: &[usize], rng: impl Fn(usize) -> R) -> Vec<f32> {
+        let mut x = Vec::with_capacity(rows.len() * self.reals);
+        for &row in rows {
+            self.draw(row, &mut rng(row), &mut x);
+        }
+        x
+    }
+
+    /// The counts, if it holds cells.
+    pub fn counts(&self) -> Option<&Counts> {
+        self.cells.as_ref().map(|(counts, _)| counts.as_ref())
+    }
+
     /// Appends one row to `out`: each real value drawn evenly from its cell, then each category one-hot.
     /// Returns the log-density of the free noise that it drew.
     pub fn draw(&self, row: usize, rng: &mut impl Rng, out: &mut Vec<f32>) -> f32 {
@@ -91,6 +119,10 @@ impl Encoded {
         rng: &mut impl Rng,
         out: &mut Vec<f32>,
     ) -> f32 {
+        if let Some((counts, depths)) = &self.cells {
+            depths.draw(counts, row, out);
+            return 0.0;
+        }
         let centres = self.centres(row, place);
         let widths = &self.widths[if self.widths.len() > self.reals { row * self.reals } else { 0 }..][..self.reals];
         let mut log_density = 0.0;

@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Affine, Codec, Coding, Combination, Condition, Encoded, Generator, headings, mixed::Mixed, scale::Limits};
-use crate::{Array, Column, Dataset, Digest, Heading, Kind, Source, Stack, names};
+use super::{
+    Affine, Codec, Coding, Combination, Condition, Depths, Encoded, Generator, headings, mixed::Mixed, scale::Limits,
+};
+use crate::{Array, Column, Counts, Dataset, Design, Digest, Heading, Kind, Source, Stack, names};
 
 /// Two digits in base 256.
 const MAX_LEVELS: usize = 65_536;
@@ -18,6 +20,8 @@ pub(crate) struct Inputs {
     pub is_declared: Vec<bool>,
     /// Images from an array or a folder. All of `columns` are then conditions.
     pub pixels: Option<Stack>,
+    /// The same for counts.
+    pub counts: Option<Counts>,
     pub shape: Option<Vec<usize>>,
     pub vectors: Vec<(String, Array)>,
 }
@@ -41,6 +45,11 @@ impl Inputs {
         let limits = self.limits(&generated, source)?;
         let mut headings = headings(&self.columns);
         let generator = match (&self.shape, &self.pixels) {
+            (None, _) if let Some(counts) = &self.counts => {
+                generated = (headings.len()..).take(counts.genes.len()).collect();
+                headings.extend(counts.genes.iter().map(|gene| Heading::new(gene, Kind::Integer)));
+                Generator::Counts(Depths::fit(counts))
+            }
             (None, _) => Generator::Mixed(Mixed::fit(&self.columns, &limits)),
             (Some(_), Some(array)) => {
                 let affine = Affine::of_images(array, array.width());
@@ -86,16 +95,24 @@ impl Inputs {
     pub fn encode(self, codec: &Codec) -> Encoded {
         match (&codec.generator, self.pixels) {
             (Generator::Affine(affine), Some(array)) => affine.encode(array.values),
+            (Generator::Counts(depths), _) if let Some(counts) = self.counts => depths.encode(counts.into()),
             _ => codec.encode(self.rows, |row, column| self.columns[column].values[row]),
         }
     }
 
     /// A digest of the values.
-    pub fn fingerprint(&self) -> u64 {
+    pub fn fingerprint(&self, design: Option<&Design>) -> u64 {
         let mut digest = Digest::default();
         self.columns.iter().for_each(|column| digest.add(column.values.iter().copied()));
         self.pixels.iter().flat_map(|stack| stack.values.rows(stack.width())).for_each(|row| digest.add(row));
         self.vectors.iter().for_each(|(_, array)| digest.add(array.values.iter().copied()));
+        self.counts.iter().for_each(|counts| counts.digest(&mut digest));
+        digest.add(
+            design
+                .into_iter()
+                .flat_map(|design| design.groups.iter().chain(design.partners.iter().flatten()))
+                .map(|&k| k as f64),
+        );
         digest.0
     }
 
@@ -146,8 +163,8 @@ impl Inputs {
 
     pub fn encode_conditions(&self, codec: &Codec) -> Result<Vec<f32>, String> {
         let (width, mut vectors) = (codec.given_width(), self.vectors.iter());
-        let mut given = vec![0.0; self.rows * width];
-        for (condition, span) in codec.spans() {
+        let mut given = vec![f32::NAN; self.rows * width];
+        for (condition, span) in codec.spans().filter(|(condition, _)| !matches!(condition.coding, Coding::State(_))) {
             let values = condition.column.map_or_else(
                 || &vectors.next().expect("a file for each vector").1.values,
                 |column| &self.columns[column].values,

@@ -4,6 +4,7 @@ mod affine;
 mod coder;
 mod condition;
 mod curve;
+mod depth;
 mod derived;
 mod encoded;
 mod fit;
@@ -17,10 +18,11 @@ pub(crate) use self::fit::{Inputs, combinations};
 pub use self::{
     affine::Affine,
     condition::{Coding, Condition},
+    depth::Depths,
     encoded::Encoded,
     partial::{Known, Smooth},
 };
-use crate::{Column, Heading, Kind, Values};
+use crate::{Column, Counts, Heading, Kind, Values};
 
 /// How the generated columns are encoded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +32,8 @@ pub enum Generator {
     Mixed(mixed::Mixed),
     /// All on one linear scale.
     Affine(Affine),
+    /// Counts of genes. They come back through a decoder, so the rows to decode hold counts as they are.
+    Counts(Depths),
 }
 
 /// Levels of the categorical conditions that occurred together.
@@ -67,6 +71,7 @@ impl Codec {
         match &self.generator {
             Generator::Mixed(mixed) => mixed.reals(),
             Generator::Affine(affine) => affine.offsets.len(),
+            Generator::Counts(_) => self.generated.len() + 1,
         }
     }
 
@@ -74,8 +79,28 @@ impl Codec {
     pub fn shares(&self) -> Vec<Vec<f32>> {
         match &self.generator {
             Generator::Mixed(mixed) => mixed.shares(),
-            Generator::Affine(_) => Vec::new(),
+            Generator::Affine(_) | Generator::Counts(_) => Vec::new(),
         }
+    }
+
+    /// The length of a row in model units.
+    pub fn width(&self) -> usize {
+        self.reals() + self.shares().iter().map(Vec::len).sum::<usize>()
+    }
+
+    /// Whether the generated columns are counts of genes.
+    pub fn is_counts(&self) -> bool {
+        matches!(self.generator, Generator::Counts(_))
+    }
+
+    /// The names of the generated columns.
+    pub fn generated_names(&self) -> Vec<String> {
+        self.generated.iter().map(|&column| self.headings[column].name.clone()).collect()
+    }
+
+    /// The position of the state before among the conditions, if it is one.
+    pub fn state(&self) -> Option<usize> {
+        self.conditions.iter().position(|condition| matches!(condition.coding, Coding::State(_)))
     }
 
     /// Whether its parts refer only to columns that exist. A codec read from a damaged file may not.
@@ -83,6 +108,7 @@ impl Codec {
         let given = self.conditions.iter().filter_map(|condition| condition.column);
         let categories = self.categories().count();
         self.generated.iter().copied().chain(given).all(|column| column < self.headings.len())
+            && !matches!(&self.generator, Generator::Counts(depths) if !depths.is_sound(self.generated.len()))
             && self.combinations.iter().all(|combination| combination.levels.len() == categories)
             && self.shape.as_ref().is_none_or(|shape| Self::check_shape(shape, self.generated.len()).is_ok())
     }
@@ -158,6 +184,13 @@ impl Codec {
                 (0..rows).for_each(|row| mixed.encode(|column| value(row, column), &mut encoded));
                 encoded
             }
+            Generator::Counts(depths) => {
+                let mut counts = Counts::new(self.generated_names());
+                (0..rows).for_each(|row| {
+                    counts.push(&self.generated.iter().map(|&column| value(row, column)).collect::<Vec<_>>())
+                });
+                depths.encode(counts.into())
+            }
             Generator::Affine(affine) => {
                 let value = &value;
                 affine.encode(Values::F64(
@@ -172,6 +205,10 @@ impl Codec {
     pub fn decode(&self, x: &[f32], row: &mut [f64]) -> bool {
         match &self.generator {
             Generator::Mixed(mixed) => mixed.decode(x, row),
+            Generator::Counts(_) => {
+                self.generated.iter().zip(x).for_each(|(&column, &count)| row[column] = count.into());
+                false
+            }
             Generator::Affine(affine) => {
                 self.generated.iter().zip(affine.decode(x)).for_each(|(&column, value)| row[column] = value);
                 false
@@ -183,6 +220,7 @@ impl Codec {
     pub fn log_stretch(&self, row: impl Fn(usize) -> f64) -> f64 {
         match &self.generator {
             Generator::Mixed(mixed) => mixed.log_stretch(row),
+            Generator::Counts(_) => 0.0,
             Generator::Affine(affine) => -affine.scale.ln() * affine.offsets.len() as f64,
         }
     }
@@ -191,7 +229,9 @@ impl Codec {
     pub fn unknown(&self, row: impl Fn(usize) -> f64) -> Option<usize> {
         match &self.generator {
             Generator::Mixed(mixed) => mixed.unknown(row),
-            Generator::Affine(_) => self.generated.iter().copied().find(|&column| row(column).is_nan()),
+            Generator::Affine(_) | Generator::Counts(_) => {
+                self.generated.iter().copied().find(|&column| row(column).is_nan())
+            }
         }
     }
 }

@@ -30,6 +30,7 @@ impl Codec {
     pub fn known(&self, row: &[f64]) -> Known {
         match &self.generator {
             Generator::Mixed(mixed) => mixed.known(row),
+            Generator::Counts(_) => Known::default(),
             Generator::Affine(affine) => {
                 let values: Vec<f64> = self.generated.iter().map(|&column| row[column]).collect();
                 Known {
@@ -44,6 +45,7 @@ impl Codec {
     pub fn complete(&self, x: &[f32], row: &mut [f64]) {
         match &self.generator {
             Generator::Mixed(mixed) => mixed.complete(x, row),
+            Generator::Counts(_) => _ = self.decode(x, row),
             Generator::Affine(affine) => {
                 for (&column, value) in self.generated.iter().zip(affine.decode(x)) {
                     row[column] = if row[column].is_nan() { value } else { row[column] };
@@ -58,6 +60,9 @@ impl Codec {
             Generator::Mixed(mixed) => {
                 let all = mixed.smooth(x, self.headings.len());
                 self.generated.iter().map(|&column| all[column]).collect()
+            }
+            Generator::Counts(_) => {
+                (0..self.generated.len()).map(|place| Smooth { value: x[place].into(), place, slope: 1.0 }).collect()
             }
             Generator::Affine(affine) => (x.iter().zip(&affine.offsets).enumerate())
                 .map(|(place, (&z, offset))| Smooth {

@@ -1,7 +1,7 @@
 //! Classifier-free guidance (Ho and Salimans 2022): each vᵢ is the field given that condition.
 
 use burn::tensor::Tensor;
-use tiltflow_model::{Field, Given, Time};
+use tiltflow_model::{Field, Time};
 
 use super::{Terms, Weights, is_idle};
 use crate::Aim;
@@ -18,7 +18,7 @@ impl<'a> Free<'a> {
     pub fn new(field: &'a dyn Field, aims: &[Aim]) -> Self {
         let terms = (0..aims[0].0.len()).map(|term| aims.iter().map(|aim| &aim.0[term].given).collect());
         let embeddings: Vec<_> =
-            terms.chain([Given::null(field.conditions(), aims.len())]).map(|given| field.embed(&given)).collect();
+            terms.chain([field.unguided(&Aim::conditions(aims))]).map(|given| field.embed(&given)).collect();
         Self { field, stacked: Tensor::cat(embeddings.clone(), 0), embeddings }
     }
 }

@@ -2,6 +2,7 @@
 
 mod differentiable;
 mod fourier;
+mod latent;
 mod matrix;
 mod pixels;
 mod projection;

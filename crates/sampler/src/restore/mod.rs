@@ -38,17 +38,20 @@ pub enum Restorer {
     Ddrm,
     /// One optimised estimate, not a sample.
     RedDiff,
+    /// `Dps` on a latent, by [`Measurement::of_latent`] with an encoder.
+    Psld,
 }
 
 impl Restorer {
     /// Each method and its name.
-    pub const ALL: [(Self, &str); 6] = [
+    pub const ALL: [(Self, &str); 7] = [
         (Self::Particles, "particles"),
         (Self::Moments, "moments"),
         (Self::Dps, "dps"),
         (Self::Pigdm, "pigdm"),
         (Self::Ddrm, "ddrm"),
         (Self::RedDiff, "red-diff"),
+        (Self::Psld, "psld"),
     ];
 
     /// Its name.
@@ -60,7 +63,7 @@ impl Restorer {
     pub fn default_steps(self) -> usize {
         match self {
             Self::Moments | Self::Pigdm => 50,
-            Self::Particles | Self::Ddrm | Self::Dps | Self::RedDiff => 100,
+            Self::Particles | Self::Ddrm | Self::Dps | Self::RedDiff | Self::Psld => 100,
         }
     }
 }
@@ -86,7 +89,7 @@ pub struct Measurement {
 
 impl Measurement {
     /// y − A(x).
-    fn residual(&self, x: &[f32]) -> Vec<f32> {
+    pub(crate) fn residual(&self, x: &[f32]) -> Vec<f32> {
         vector::plus(&self.values, -1.0, &self.operator.apply(x))
     }
 
@@ -122,7 +125,7 @@ impl Restoration<'_> {
                 let chain = if self.is_learned { Chain::CHURNING } else { Chain::EVEN };
                 moments::draw(&prior, self.method == Restorer::Moments, chain, seen, times.len(), streams)
             }
-            Restorer::Dps => dps::draw(&prior, self.step_size, seen, &times, streams),
+            Restorer::Dps | Restorer::Psld => dps::draw(&prior, self.step_size, seen, &times, streams),
             Restorer::Ddrm => ddrm::draw(&prior, seen, &times, streams),
             Restorer::RedDiff => red_diff::draw(&prior, self.step_size, seen, &times, streams),
             Restorer::Particles => panic!("particles come in islands"),

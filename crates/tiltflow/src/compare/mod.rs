@@ -1,5 +1,7 @@
 //! Samples against real rows.
 
+mod cells;
+mod effects;
 mod images;
 mod page;
 mod tables;
@@ -13,6 +15,7 @@ use tiltflow_metrics::{
     Memorisation, Variable, detection_auc, marginal_error, memorisation, pair_error, sliced_wasserstein,
 };
 
+pub use self::cells::{Case, CellComparison, GeneEffect, Standings, compare_cells};
 use crate::{Engine, Observer, Result, plot::Picture};
 
 /// Pairs are compared among this many columns, evenly spaced.

@@ -13,7 +13,7 @@ const MOST_COLUMNS: usize = 36;
 const MOST_PAIRS: usize = 9;
 const MOST_POINTS: usize = 500;
 
-const STYLE: &str = "body{font:16px/1.5 system-ui,sans-serif;max-width:1120px;margin:2em auto;padding:0 1em;color:#222;background:#fff}\
+pub(super) const STYLE: &str = "body{font:16px/1.5 system-ui,sans-serif;max-width:1120px;margin:2em auto;padding:0 1em;color:#222;background:#fff}\
     table{border-collapse:collapse}td,th{padding:.25em 1em;text-align:right;border-bottom:1px solid #ddd}\
     td:first-child,td:last-child{text-align:left}section{display:flex;flex-wrap:wrap;gap:12px}\
     figure{margin:0;width:360px}figcaption{text-align:center;overflow-wrap:anywhere}svg,img{max-width:100%;height:auto}\

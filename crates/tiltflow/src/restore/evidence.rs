@@ -34,6 +34,10 @@ impl Evidence {
                     restore.noise == 0.0,
                     "--noise needs --operator: the known cells of a table are taken as exact",
                 )?;
+                require(
+                    model.latent.is_none(),
+                    "a latent model cannot fill empty cells: train one with latent.encoder = \"none\"",
+                )?;
                 return Ok(Self::Gaps(Gaps::read(
                     path,
                     (codec, model.field.conditions().0.len()),
@@ -66,7 +70,7 @@ impl Evidence {
             !values.is_empty() && values.len().is_multiple_of(width),
             format!("expected measurements of {width} values each, but there are {} in all", values.len()),
         )?;
-        let units = Units::new(instrument.operator, codec, model.field.dim())?;
+        let units = Units::new(instrument.operator, codec, codec.width())?;
         let measurement = |(index, row): (usize, &[f64])| {
             let seen = units.measurement(&places.iter().map(|&place| row[place]).collect::<Vec<_>>(), restore.noise);
             match seen.values.iter().position(|value| value.is_nan() || value.abs() > FURTHEST).map(|at| places[at]) {

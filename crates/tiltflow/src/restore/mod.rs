@@ -89,7 +89,7 @@ impl Restore {
     fn inputs(&self) -> Vec<PathBuf> {
         let measured = if let Measured::File(path) = &self.measured { Some(path.clone()) } else { None };
         let operator = if let Some(Damage::Named(spec)) = &self.operator { Some(operator_file(spec)) } else { None };
-        [measured, operator, self.clean.clone(), self.request.given_file.clone()].into_iter().flatten().collect()
+        [measured, operator, self.clean.clone()].into_iter().flatten().chain(self.request.inputs()).collect()
     }
 }
 

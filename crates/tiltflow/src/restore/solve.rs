@@ -2,12 +2,16 @@
 
 use std::{
     ops::Range,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use tiltflow_kernels::{Purpose, Stream};
 use tiltflow_sampler::{
-    Aim, Covariance, Error::Collapsed, Measurement, Models, Restoration, Restorer, Twisted, survivors,
+    Aim, Covariance, Error::Collapsed, Measurement, Models, Restoration, Restorer, Twisted, operator::Operator,
+    survivors,
 };
 
 use super::{Restore, evidence::Evidence};
@@ -30,12 +34,32 @@ pub(super) struct Problem<'a> {
     pub steering: Steering<'a>,
     pub evidence: Evidence,
     pub method: Restorer,
+    /// A latent model's decoder and encoder.
+    coders: Option<[Arc<dyn Operator>; 2]>,
     pub observer: &'a dyn Observer,
+}
+
+impl Model<'_> {
+    /// Refuses a method whose maths does not hold for this model.
+    pub(crate) fn check_restorer(&self, method: Restorer) -> Result<()> {
+        require(!self.codec.is_counts(), "restore is not for counts")?;
+        match self.latent {
+            Some(_) => require(
+                matches!(method, Restorer::Psld | Restorer::Dps),
+                format!("{} is not for a latent model: use psld or dps", method.name()),
+            ),
+            None => require(method != Restorer::Psld, "psld is for a latent model"),
+        }
+    }
 }
 
 impl<'a> Problem<'a> {
     pub fn new(model: &'a Model, restore: &'a Restore, observer: &'a dyn Observer) -> Result<Self> {
         let request = &restore.request;
+        restore
+            .method
+            .or(model.latent.as_ref().map(|_| Restorer::Psld))
+            .map_or(Ok(()), |method| model.check_restorer(method))?;
         let mut query = Steering::query(model, request)?;
         let evidence = Evidence::read(model, restore, &mut query)?;
         require(
@@ -53,7 +77,9 @@ impl<'a> Problem<'a> {
         let (dim, first) = (model.field.dim(), evidence.measurement(model, 0));
         let outputs = if let Evidence::Gaps(_) = evidence { dim } else { first.values.len() };
         let suits = PARTICLES.map(|(most_dim, most_outputs)| dim <= most_dim && outputs <= most_outputs);
-        let method = restore.method.unwrap_or(if suits[0] && model.field.tokens() == 1 {
+        let method = restore.method.unwrap_or(if model.latent.is_some() {
+            Restorer::Psld
+        } else if suits[0] && model.field.tokens() == 1 {
             Restorer::Particles
         } else {
             Restorer::Moments
@@ -71,7 +97,8 @@ impl<'a> Problem<'a> {
             method != Restorer::Ddrm || first.operator.filter(&vec![0.0; dim], &|_| 1.0).is_some(),
             "ddrm needs an operator with a cheap singular basis: mask, blur, downsample, mri or a modest matrix, on images or a mixture. Use --method moments",
         )?;
-        Ok(Self { model, restore, steering, evidence, method, observer })
+        let coders = model.latent.as_ref().map(|latent| latent.operators(&model.codec));
+        Ok(Self { model, restore, steering, evidence, method, coders, observer })
     }
 
     /// Hands `sink` each sample in order: its measurement's index, and a row with a place for each of the codec's headings.
@@ -164,13 +191,19 @@ impl<'a> Problem<'a> {
         })
     }
 
+    /// One of them, as a function of the flow's rows.
+    fn measurement(&self, index: usize) -> Measurement {
+        let seen = self.evidence.measurement(self.model, index);
+        let Some([decoder, encoder]) = self.coders.clone() else { return seen };
+        seen.of_latent(decoder, (self.method == Restorer::Psld).then_some(encoder))
+    }
+
     fn batch(&self, restoration: &Restoration, samples: Range<usize>) -> Result<Vec<f64>> {
         let (n, root, dim) =
             (self.restore.request.n, Stream::new(self.restore.request.seed, Purpose::Sample), self.model.field.dim());
         let (first, streams): (_, Vec<Stream>) =
             (samples.start / n, samples.clone().map(|sample| root.child(sample as u64)).collect());
-        let seen: Vec<Measurement> =
-            (first..=(samples.end - 1) / n).map(|index| self.evidence.measurement(self.model, index)).collect();
+        let seen: Vec<Measurement> = (first..=(samples.end - 1) / n).map(|index| self.measurement(index)).collect();
         let aims = aims(samples.clone(), n, &streams, |index| self.choices(index))?;
         let (indices, mut x): (Vec<usize>, _) =
             (samples.map(|sample| sample / n).collect(), vec![0.0; aims.len() * dim]);
@@ -215,7 +248,7 @@ impl<'a> Problem<'a> {
             let known = gaps.row(codec, index);
             codec.generated.iter().for_each(|&column| row[column] = known[column]);
         }
-        codec.complete(x, &mut row);
+        codec.complete(self.model.latent.as_ref().map(|latent| latent.expected(x)).as_deref().unwrap_or(x), &mut row);
         row
     }
 }

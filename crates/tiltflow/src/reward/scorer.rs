@@ -67,7 +67,8 @@ impl<'a> Scorer<'a> {
 
     /// R for each row of `x`. It is not finite where it is undefined.
     pub fn rewards(&self, x: &[f32], given: &Given) -> Result<Vec<f64>, Error> {
-        Ok(self.evaluate(&self.decode(x, given).0, false)?.0)
+        let expected = self.model.latent.as_ref().map(|latent| latent.expected(x));
+        Ok(self.evaluate(&self.decode(expected.as_deref().unwrap_or(x), given).0, false)?.0)
     }
 
     /// β·R, or −∞ where that is undefined.
@@ -88,6 +89,25 @@ impl<'a> Scorer<'a> {
             beyond.extend(codec.decode(x, row).then_some(index));
         }
         (rows, beyond)
+    }
+
+    /// The value is that of the row as it would be written. The gradient passes straight through its rounding.
+    fn score_rows(&self, x: &[f32], given: &Given, with_gradient: bool) -> Result<Scores, Error> {
+        let (codec, dim, (rows, beyond)) = (&self.model.codec, x.len() / given.rows(), self.decode(x, given));
+        let (rewards, slopes) = self.evaluate(&rows, with_gradient)?;
+        let values: Vec<f64> = rewards.into_iter().map(|reward| self.log_tilt(reward)).collect::<Result<_, _>>()?;
+        let mut gradient = vec![0.0; if with_gradient { x.len() } else { 0 }];
+        for (row, (gradient, slopes)) in
+            gradient.chunks_exact_mut(dim).zip(slopes.chunks_exact(codec.generated.len())).enumerate()
+        {
+            if values[row].is_finite() && beyond.binary_search(&row).is_err() {
+                for (at, slope) in codec.smooth(&x[row * dim..][..dim]).into_iter().zip(slopes) {
+                    let slope = if codec.clips(at.value) { 0.0 } else { self.beta * slope * at.slope };
+                    gradient[at.place] += slope.clamp(-1e6, 1e6) as f32;
+                }
+            }
+        }
+        Ok(Scores { values, gradient, rejected: if self.model.redraws() { beyond } else { Vec::new() } })
     }
 
     fn evaluate(&self, rows: &[f64], with_slopes: bool) -> Result<Sloped, Error> {
@@ -126,22 +146,12 @@ impl tiltflow_sampler::Reward for Scorer<'_> {
         matches!(self.source, Source::Expression(_))
     }
 
-    /// The value is that of the row as it would be written. The gradient passes straight through its rounding.
-    fn score(&self, x: &[f32], given: &Given, with_gradient: bool) -> Result<Scores, Error> {
-        let (codec, dim, (rows, beyond)) = (&self.model.codec, x.len() / given.rows(), self.decode(x, given));
-        let (rewards, slopes) = self.evaluate(&rows, with_gradient)?;
-        let values: Vec<f64> = rewards.into_iter().map(|reward| self.log_tilt(reward)).collect::<Result<_, _>>()?;
-        let mut gradient = vec![0.0; if with_gradient { x.len() } else { 0 }];
-        for (row, (gradient, slopes)) in
-            gradient.chunks_exact_mut(dim).zip(slopes.chunks_exact(codec.generated.len())).enumerate()
-        {
-            if values[row].is_finite() && beyond.binary_search(&row).is_err() {
-                for (at, slope) in codec.smooth(&x[row * dim..][..dim]).into_iter().zip(slopes) {
-                    let slope = if codec.clips(at.value) { 0.0 } else { self.beta * slope * at.slope };
-                    gradient[at.place] += slope.clamp(-1e6, 1e6) as f32;
-                }
-            }
+    fn score(&self, z: &[f32], given: &Given, with_gradient: bool) -> Result<Scores, Error> {
+        let Some(latent) = &self.model.latent else { return self.score_rows(z, given, with_gradient) };
+        if !with_gradient {
+            return self.score_rows(&latent.expected(z), given, false);
         }
-        Ok(Scores { values, gradient, rejected: if self.model.redraws() { beyond } else { Vec::new() } })
+        let (x, pull_back) = latent.means_with_slopes(z);
+        self.score_rows(&x, given, true).map(|scores| Scores { gradient: pull_back(scores.gradient), ..scores })
     }
 }

@@ -51,7 +51,7 @@ fn each_method_and_each_source_of_reward_nears_its_target() {
             let (seconds, found) = (started.elapsed().as_secs_f64(), distance(&made, &truth));
             println!("{flags}: {found:.3} in {seconds:.1} s");
             let gain = |rows: &[[f64; 2]]| mean(&rows.iter().map(reward).collect::<Vec<_>>());
-assert!(found < most && gain(&made) > (gain(&plain) + gain(&truth)) / 2.0, "{flags}: {found}");
+            assert!(found < most && gain(&made) > (gain(&plain) + gain(&truth)) / 2.0, "{flags}: {found}");
         }
     }
     let again =

@@ -47,7 +47,7 @@ pub enum Command {
     /// Print a commented config that fits a data file
     #[command(after_help = "Example:\n  tiltflow init penguins.csv > penguins.toml")]
     Init {
-        /// A table, a .npy or idx array, or a folder of images
+        /// A table, a .npy or idx array, a folder of images, or an .h5ad file
         data: PathBuf,
         /// Set a key of the [data] section, such as data.decimal=,
         #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
@@ -129,11 +129,11 @@ pub enum Command {
     /// Measure how well samples match real rows
     #[command(after_help = "Example:\n  tiltflow compare datasets/penguins.csv samples.csv --out report.html")]
     Compare {
-        /// The real table or images
+        /// The real table, images or cells
         real: PathBuf,
         /// The samples
         samples: PathBuf,
-        /// Also write a .html report with plots
+        /// Also write a .html report with plots. For cells, also a .png plot or a .csv of each gene's effect
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
         /// Set a key of the [data] section for the real table
@@ -160,7 +160,7 @@ pub struct Train {
 pub struct Sample {
     /// A run folder, or a Gaussian mixture in a .json file
     pub model: PathBuf,
-    /// A .csv, .parquet, .npy or .png file, or a folder for images [default: CSV on standard output]
+    /// A .csv, .parquet, .npy, .h5ad or .png file, or a folder for images [default: CSV on standard output]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Samples for each row of conditions
@@ -192,7 +192,7 @@ pub struct Restore {
     /// A .csv, .parquet, .npy or .png file, or a folder for images [default: CSV on standard output]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// particles, moments, dps, pigdm, ddrm or red-diff [default: the most accurate for the problem's size]
+    /// particles, moments, dps, pigdm, ddrm or red-diff, or psld for a latent model [default: the most accurate for the problem's size]
     #[arg(long, value_name = "NAME")]
     method: Option<Restorer>,
     /// A factor on the step of dps and red-diff
@@ -215,6 +215,9 @@ struct Target {
     /// A file with one row of conditions in each row
     #[arg(long, value_name = "FILE")]
     given_file: Option<PathBuf>,
+    /// The states before a treatment, such as control cells. -n counts for each
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
     /// Aim at p(x)·p(y|x)^S: 0 is unconditional, 1 the plain conditional, and more favours what is typical of the condition
     #[arg(long, value_name = "S", default_value_t = 1.0, allow_negative_numbers = true)]
     guidance: f32,
@@ -306,7 +309,7 @@ impl Restore {
 
 impl Target {
     fn apply(self, mut request: Request) -> Request {
-        request.given_file = self.given_file;
+        (request.given_file, request.from) = (self.given_file, self.from);
         request.guidance(self.guidance)
     }
 }

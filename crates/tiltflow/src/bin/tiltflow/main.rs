@@ -119,9 +119,13 @@ impl Session {
                 &Model::open(&rows.model, &self.engine()?)?.calibrate(&rows.scoring(&self.common), &self.terminal)?,
             ),
             Command::Compare { real, samples, out, set } => {
-                let engine = self.cpu()?;
-                let comparison =
-                    tiltflow::compare(&overridden(Config::new(real), &set)?.data, samples, &engine, &self.terminal)?;
+                let (engine, real) = (self.cpu()?, overridden(Config::new(real), &set)?.data);
+                if tiltflow::is_cells(&real.path) {
+                    let comparison = tiltflow::compare_cells(&real, samples, &engine, &self.terminal)?;
+                    out.map_or(Ok(()), |out| comparison.write(out))?;
+                    return self.print(&comparison);
+                }
+                let comparison = tiltflow::compare(&real, samples, &engine, &self.terminal)?;
                 out.map_or(Ok(()), |out| comparison.write_page(out))?;
                 self.print(&comparison)
             }
