@@ -34,7 +34,7 @@ def trial(options: argparse.Namespace, fold: Path, treatment: str, latent: tuple
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     data = {"path": "train.h5ad", "treatment": options.treatment, "control": options.control, "match": [options.group]}
-    config = {"data": data, "train": {"minutes": options.minutes}, "latent": {"encoder": latent[0], "awareness": latent[1]}}
+    config = {"data": data, "train": {"steps": options.steps}, "latent": {"encoder": latent[0], "awareness": latent[1]}}
     run = fold / f"{latent[0]}-{latent[1]}-{seed}"
     run.with_suffix(".json").write_text(json.dumps(config))
     call("train", run.with_suffix(".json"), "--out", run)
@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("--treatment", default="condition")
     parser.add_argument("--control", default="control")
     parser.add_argument("--group", default="cell_type")
-    parser.add_argument("--minutes", type=float, default=0.2)
+    parser.add_argument("--steps", type=int, default=400, help="of each stage")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", nargs="+", metavar="ENCODER/AWARENESS", help="settings in place of the usual ones")
     options = parser.parse_args()
@@ -76,7 +76,10 @@ def main() -> None:
             cells[is_control & (groups == held)].copy().write_h5ad(fold / "controls.h5ad")
         print("| Encoder, awareness | Means | Top 100 | Changes | Variances | Energy |\n|---|---|---|---|---|---|")
         jobs = {
-            latent: [[pool.submit(trial, options, fold, treatment, latent, seed) for fold in folds] for seed in range(options.seeds)]
+            latent: [
+                [pool.submit(trial, options, fold, treatment, latent, seed) for fold in folds]
+                for seed in range(options.seeds)
+            ]
             for latent in settings
         }
         for latent, waiting in jobs.items():

@@ -29,7 +29,7 @@ def fetch(address: str, digest: str, target: Path) -> None:
     try:
         with urllib.request.urlopen(address, timeout=60) as response:
             packed = response.read()
-        is_sound = hashlib.sha256(gzip.decompress(packed)).hexdigest() == digest
+        is_sound = hashlib.sha256(gzip.decompress(packed) if target.suffix == ".gz" else packed).hexdigest() == digest
     except (OSError, EOFError) as cause:
         sys.exit(f"{address}: {cause}")
     if not is_sound:

@@ -5,7 +5,7 @@ use burn::tensor::{Tensor, activation::log_sigmoid};
 use crate::{
     fused::{Kernel, apply, on_cpu},
     matrix::Matrix,
-    simd::{exp, ln, update, vectorised},
+    simd::{dot, exp, ln, vectorised},
 };
 
 /// Log-means and log-dispersions are held within these.
@@ -72,7 +72,36 @@ fn softplus(x: f32) -> (f32, f32) {
 /// A clamped value's slope counts only if it leads back within the bounds.
 #[inline(always)]
 fn within(value: f32, [least, greatest]: [f32; 2], slope: f32) -> f32 {
-    if (value < least && slope > 0.0) || (value > greatest && slope < 0.0) { 0.0 } else { slope }
+    if ((value < least) & (slope > 0.0)) | ((value > greatest) & (slope < 0.0)) { 0.0 } else { slope }
+}
+
+/// Each gene's loss, its θ and its three slopes, less the part that [`rising`] gives.
+#[inline(always)]
+fn as_if_few(
+    inputs: [&[f32]; 4],
+    losses: &mut [f32],
+    thetas: &mut [f32],
+    d_eta: &mut [f32],
+    d_s: &mut [f32],
+    d_zero: &mut [f32],
+) {
+    // Slices of one known length let the loop be vectorised.
+    let genes = losses.len();
+    let (counts, etas, ss, zeros) =
+        (&inputs[0][..genes], &inputs[1][..genes], &inputs[2][..genes], &inputs[3][..genes]);
+    let (thetas, d_eta, d_s, d_zero) =
+        (&mut thetas[..genes], &mut d_eta[..genes], &mut d_s[..genes], &mut d_zero[..genes]);
+    for k in 0..genes {
+        let (x, log_theta) = (counts[k], ss[k].clamp(LOG_DISPERSIONS[0], LOG_DISPERSIONS[1]));
+        let (theta, odds) = (exp(log_theta), etas[k].clamp(LOG_MEANS[0], LOG_MEANS[1]) - log_theta);
+        let ((log, share), (kept, dropped)) = (softplus(odds), softplus(zeros[k]));
+        let (surprise, slope) = ((x + theta) * log - x * odds, (x + theta) * share - x);
+        // What the chance of a further zero takes off the surprise, and how likely this is one.
+        let (rescued, blame) = softplus(if x == 0.0 { zeros[k] + surprise } else { NEVER });
+        (losses[k], thetas[k], d_zero[k]) = (surprise + kept - rescued, theta, dropped - blame);
+        d_eta[k] = within(etas[k], LOG_MEANS, slope) * (1.0 - blame);
+        d_s[k] = within(if x == 0.0 { ss[k] } else { 0.0 }, LOG_DISPERSIONS, theta * log - slope) * (1.0 - blame);
+    }
 }
 
 #[derive(Debug)]
@@ -84,7 +113,7 @@ impl Kernel for CountLoss {
 
     fn forward(&self, inputs: &[Matrix]) -> (Matrix, Matrix) {
         let (output, genes, mut loss) = (&inputs[0], self.0.columns(), 0.0);
-        let (mut gradient, never) = (vec![0.0; output.values().len()], vec![NEVER; genes]);
+        let (mut gradient, never, ones) = (vec![0.0; output.values().len()], vec![NEVER; genes], vec![1.0; genes]);
         let [mut losses, mut thetas, mut spare] = [0, 1, 2].map(|_| vec![0.0; genes]);
         let rows = output.values().chunks_exact(output.columns()).zip(gradient.chunks_exact_mut(output.columns()));
         for ((output, gradient), counts) in rows.zip(self.0.values().chunks_exact(genes)) {
@@ -92,34 +121,20 @@ impl Kernel for CountLoss {
             let (d_s, d_zero) = rest.split_at_mut(genes);
             let (zeros, d_zero) =
                 if d_zero.is_empty() { (&never[..], &mut spare[..]) } else { (&output[2 * genes..], d_zero) };
-            vectorised!(update(
+            vectorised!(as_if_few(
                 [counts, output, &output[genes..], zeros],
-                [&mut losses, &mut thetas, d_eta, d_s, d_zero],
-                #[inline(always)]
-                |[x, eta, s, zero], _| {
-                    let log_theta = s.clamp(LOG_DISPERSIONS[0], LOG_DISPERSIONS[1]);
-                    let (theta, odds) = (exp(log_theta), eta.clamp(LOG_MEANS[0], LOG_MEANS[1]) - log_theta);
-                    let ((log, share), (kept, dropped)) = (softplus(odds), softplus(zero));
-                    let (surprise, slope) = ((x + theta) * log - x * odds, (x + theta) * share - x);
-                    // What the chance of a further zero takes off the surprise, and how likely this is one.
-                    let (rescued, blame) = softplus(if x == 0.0 { zero + surprise } else { NEVER });
-                    let d_s =
-                        if x == 0.0 { within(s, LOG_DISPERSIONS, theta * log - slope) } else { theta * log - slope };
-                    [
-                        surprise + kept - rescued,
-                        theta,
-                        within(eta, LOG_MEANS, slope) * (1.0 - blame),
-                        d_s * (1.0 - blame),
-                        dropped - blame,
-                    ]
-                }
+                &mut losses,
+                &mut thetas,
+                d_eta,
+                d_s,
+                d_zero
             ));
             for gene in (0..genes).filter(|&gene| counts[gene] > 0.0) {
                 let (log, slope) = rising(counts[gene], thetas[gene]);
                 losses[gene] -= log;
                 d_s[gene] = within(output[genes + gene], LOG_DISPERSIONS, d_s[gene] - thetas[gene] * slope);
             }
-            loss += f64::from(losses.iter().sum::<f32>());
+            loss += f64::from(vectorised!(dot(&losses, &ones)));
         }
         (Matrix::new(vec![loss as f32], 1), Matrix::new(gradient, output.rows()))
     }

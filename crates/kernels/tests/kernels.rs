@@ -2,8 +2,8 @@
 
 use burn::tensor::{Device, Tensor};
 use tiltflow_kernels::{
-    Activation, Grid, Layout, Purpose, Rates, Slots, Stream, adamw, attend, block_softmax, dense, download, muon,
-    residual_block, summed_loss, upload,
+    Activation, Grid, Layout, Purpose, Rates, Slots, Stream, adamw, attend, block_softmax, count_loss, dense, download,
+    muon, residual_block, summed_loss, upload,
 };
 
 fn normal(seed: u64, rows: usize, columns: usize) -> Tensor<2> {
@@ -198,4 +198,24 @@ fn streams_are_standard_normal_and_independent() {
             && (mean(|(a, _)| a * a) - 1.0).abs() < 0.02
             && mean(|(a, b)| a * b).abs() < 0.01
     );
+}
+
+#[test]
+fn the_count_loss_is_a_distribution_with_the_stated_mean_and_has_its_gradient() {
+    let row = |values: &[f32]| upload(values.into(), 1, &Device::flex());
+    for (output, mean) in
+        [(&[1.5f32, 0.3][..], 1.5f32.exp()), (&[-3.0, 5.0], (-3f32).exp()), (&[3.0, 2.0, 0.0], 3f32.exp() / 2.0)]
+    {
+        let chances: Vec<f32> =
+            (0..200).map(|count| (-download(count_loss(row(output), row(&[count as f32])))[0]).exp()).collect();
+        assert!((chances.iter().sum::<f32>() - 1.0).abs() < 1e-4);
+        assert!(
+            (chances.iter().zip(0..).map(|(chance, count)| chance * count as f32).sum::<f32>() / mean - 1.0).abs()
+                < 1e-3
+        );
+    }
+    let counts = upload((0..38usize).map(|k| (k * k % 23).saturating_sub(9) as f32).collect(), 2, &Device::flex());
+    for parts in [2, 3] {
+        check_gradients(&[normal(1, 2, parts * 19)], |x| count_loss(x[0].clone(), counts.clone()));
+    }
 }

@@ -28,6 +28,23 @@ fn variables(real: [Vec<f64>; 3], made: [Vec<f64>; 3]) -> Vec<Variable> {
 }
 
 #[test]
+fn a_population_agrees_with_itself_and_not_with_a_shifted_one() {
+    let population = |means: [f64; 3], points: [f32; 2]| tiltflow_metrics::Population {
+        count: 2,
+        means: means.into(),
+        variances: vec![1.0, 4.0, 9.0],
+        points: Points::new(points.into(), 1),
+    };
+    let (control, treated) = (population([1.0, 1.0, 1.0], [0.0, 1.0]), population([1.0, 2.0, 3.0], [0.0, 1.0]));
+    let reversed = population([3.0, 2.0, 1.0], [10.0, 11.0]).agreement(&treated, Some(&control));
+    assert!(
+        reversed.values().iter().zip([1.0, 1.0, -1.0, 1.0, 18.0]).all(|(a, b)| (a - b).abs() < 1e-9),
+        "{reversed:?}"
+    );
+    assert!((treated.effects(&control)[2] - 2.0 / 3.0).abs() < 1e-9);
+}
+
+#[test]
 fn a_shift_gives_its_closed_form_distance_and_auc() {
     let shifted = variables(rows(0, 0.0, 0.0), rows(1, 0.0, 1.0));
     // 2Φ(1/2) − 1 and Φ(1/√2).

@@ -5,10 +5,10 @@ use std::process::Command;
 
 use burn::tensor::Tensor;
 use tiltflow::{Config, DeviceChoice, Engine, Existing, Model, Request, Silent};
-use tiltflow_kernels::{Purpose, Rates, Stream, download, read_backs, upload};
+use tiltflow_kernels::{Purpose, Rates, Stream, count_loss, download, read_backs, upload};
 use tiltflow_model::{
-    Component, Conditions, EXCLUDED, Examples, Field, Flow, Given, Mixture, NULL, Parameter, Slot, TrainedClassifier,
-    Unet, initial_weights,
+    Coder, Component, Conditions, EXCLUDED, Examples, Field, Flow, Given, Mixture, NULL, Parameter, Reading, Slot,
+    TrainedClassifier, Unet, initial_weights,
 };
 use tiltflow_sampler::{Aim, Divergence, Models, Sampler, Solver, Term, log_density};
 use tiltflow_trainer::{Batch, Method, Objective, Optimiser};
@@ -91,9 +91,35 @@ fn losses_and_weight_gradients_agree() {
     assert_devices_agree(|engine| {
         let weights: Vec<_> =
             Small::new().weights(engine).into_iter().map(|weight| weight.autodiff().require_grad()).collect();
-        let loss = Small::new().loss(weights.clone(), &batch(), 0..ROWS);
+        let loss = Small::new().loss(weights.clone(), &batch(), 0..ROWS).unwrap();
         let gradients = loss.backward();
         weights.iter().map(|weight| weight.grad(&gradients).unwrap()).chain([loss.inner()]).map(download).collect()
+    });
+}
+
+#[test]
+fn coders_and_the_count_loss_agree_on_all_gradients() {
+    assert_devices_agree(|engine| {
+        let (conditions, device) = (Small::new().0.network.conditions, engine.device());
+        let counts = upload((0..ROWS * 6).map(|k| (k * k % 23).saturating_sub(9) as f32).collect(), ROWS, device);
+        let results = [(Reading::Film(conditions.clone()), 12), (Reading::Attention(conditions), 18)].map(
+            |(reading, outputs)| {
+                let coder = Coder { inputs: 6, outputs, width: 8, depth: 1, reading: Some(reading) };
+                let weights: Vec<_> = initial_weights(&unzeroed(coder.parameters()), 0, device)
+                    .into_iter()
+                    .map(|weight| weight.autodiff().require_grad())
+                    .collect();
+                let loss = count_loss(coder.forward(&weights, counts.clone() / 8.0, &given()), counts.clone());
+                let gradients = loss.backward();
+                weights
+                    .iter()
+                    .map(|weight| weight.grad(&gradients).unwrap())
+                    .chain([loss.inner()])
+                    .map(download)
+                    .collect::<Vec<_>>()
+            },
+        );
+        results.concat()
     });
 }
 

@@ -48,8 +48,6 @@ pub struct Pairs<'a> {
     controls: Vec<(Vec<usize>, Vec<f32>)>,
     /// By arm, in the order of the groups.
     cohorts: Vec<Vec<Cohort>>,
-    /// The share of a difference between groups that is left after a treatment.
-    persistence: f32,
 }
 
 /// A loan of a response to a control whose group never had that treatment.
@@ -58,8 +56,6 @@ pub struct Loan {
     pub before: usize,
     /// The pair that lends its change and its conditions.
     pub lender: Pair,
-    /// The state after is the lender's, plus this share of the gap between the two states before.
-    pub persistence: f32,
 }
 
 impl<'a> Pairs<'a> {
@@ -74,7 +70,6 @@ impl<'a> Pairs<'a> {
             pairs: Default::default(),
             controls: Vec::new(),
             cohorts,
-            persistence: 1.0,
         };
         let (mut controls, mut treated) =
             (vec![Vec::new(); design.group_names.len()], BTreeMap::<_, Vec<usize>>::new());
@@ -100,7 +95,6 @@ impl<'a> Pairs<'a> {
             all.cohorts[arm]
                 .extend((!pairs.is_empty() && !all.controls[group].0.is_empty()).then_some(Cohort { group, pairs }));
         }
-        all.persistence = all.measure_persistence();
         all
     }
 
@@ -130,24 +124,6 @@ impl<'a> Pairs<'a> {
             }
         }
         pairs
-    }
-
-    /// The slope of the groups' treated means on their controls' means.
-    fn measure_persistence(&self) -> f32 {
-        let (mut shared, mut whole) = (0.0, 0.0);
-        for cohorts in &self.cohorts {
-            let after: Vec<Vec<f32>> = cohorts
-                .iter()
-                .map(|cohort| self.mean(&cohort.pairs.iter().map(|pair| pair.1).collect::<Vec<_>>()))
-                .collect();
-            for axis in 0..self.width {
-                let before = || cohorts.iter().map(|cohort| self.controls[cohort.group].1[axis]);
-                let centre = before().sum::<f32>() / cohorts.len() as f32;
-                shared += before().zip(&after).map(|(before, after)| (before - centre) * after[axis]).sum::<f32>();
-                whole += before().map(|before| (before - centre).powi(2)).sum::<f32>();
-            }
-        }
-        if whole > 0.0 { (shared / whole).clamp(0.5, 1.0) } else { 1.0 }
     }
 
     /// A pair of the data's own, for training or for validation.
@@ -180,6 +156,6 @@ impl<'a> Pairs<'a> {
         let lender = (0..CANDIDATES)
             .filter_map(|_| cohort.pairs.choose(stream).copied())
             .min_by(|a, b| gap(a).total_cmp(&gap(b)))?;
-        Some(Loan { before, lender, persistence: self.persistence })
+        Some(Loan { before, lender })
     }
 }

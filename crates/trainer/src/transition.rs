@@ -41,10 +41,7 @@ impl Objective for Transition<'_> {
             match loan {
                 Some(loan) => {
                     let gaps = state(before).iter().zip(state(loan.lender.0)).take(flow.reals);
-                    examples.x1[start..]
-                        .iter_mut()
-                        .zip(gaps)
-                        .for_each(|(x1, (own, lent))| *x1 += loan.persistence * (own - lent));
+                    examples.x1[start..].iter_mut().zip(gaps).for_each(|(x1, (own, lent))| *x1 += own - lent);
                     // With no state it would pass for one of the data's own rows.
                     let kept = given.clone();
                     drop_conditions(conditions, dropout, &mut given, &mut stream);

@@ -1,6 +1,7 @@
 //! Reading, encoding and writing, through the public interface.
 
 mod arrays;
+mod cells;
 mod codec;
 mod images;
 mod text;

@@ -1,8 +1,8 @@
 //! Each operator against its adjoint, its singular basis and its definition.
 
-use std::f32::consts::TAU;
+use std::{f32::consts::TAU, sync::Arc};
 
-use tiltflow_sampler::operator::*;
+use tiltflow_sampler::{Measurement, operator::*};
 
 use super::*;
 
@@ -40,7 +40,38 @@ fn operators() -> Vec<(Box<dyn Operator>, usize, bool)> {
             false,
         ),
         (Box::new(Differentiable::new(6, |x| (x.clone() * 0.5).sin() * x.sum_dim(1))), 6, false),
+        (Box::new(Shared(glued().operator)), 4, false),
     ]
+}
+
+/// A measurement through a decoder, with PSLD's gap.
+fn glued() -> Measurement {
+    let seen = Measurement { operator: Arc::new(Select(vec![4, 0, 2])), values: normal(3, 3), noise: 0.0 };
+    seen.of_latent(Arc::new(Dense::new(&normal(1, 24), 6)), Some(Arc::new(Dense::new(&normal(2, 24), 4))))
+}
+
+struct Shared(Arc<dyn Operator>);
+
+impl Operator for Shared {
+    fn outputs(&self) -> usize {
+        self.0.outputs()
+    }
+
+    fn apply(&self, x: &[f32]) -> Vec<f32> {
+        self.0.apply(x)
+    }
+
+    fn pull_back(&self, x: &[f32], u: &[f32]) -> Vec<f32> {
+        self.0.pull_back(x, u)
+    }
+
+    fn push_forward(&self, x: &[f32], d: &[f32]) -> Vec<f32> {
+        self.0.push_forward(x, d)
+    }
+
+    fn is_linear(&self) -> bool {
+        false
+    }
 }
 
 #[test]

@@ -130,3 +130,12 @@ fn guidance_stacks_with_a_measurement() {
     };
     assert!(redness(0.0) + 0.1 < redness(1.0) && redness(1.0) + 0.05 < redness(3.0));
 }
+
+/// The decoder spreads the first axis over two values, of which one is seen. So that axis is known, and the other is free.
+#[test]
+fn psld_finds_the_latent_behind_an_exact_measurement() {
+    let (decoder, encoder) =
+        (Dense::new(&[0.6, 0.0, 0.8, 0.0, 0.0, 1.0], 3), Dense::new(&[0.6, 0.8, 0.0, 0.0, 0.0, 1.0], 2));
+    let seen = seen(Select(vec![0]), 0.9, 0.0).of_latent(Arc::new(decoder), Some(Arc::new(encoder)));
+    assert_moments(&restore(&gaussian(1.0), Restorer::Psld, &seen, (&[], 1.0), 4000), [1.5, 0.5, 0.0, 1.0], 0.05);
+}

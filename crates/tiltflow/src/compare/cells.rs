@@ -20,7 +20,7 @@ pub struct Standings {
     pub model: Agreement,
     /// The controls as they are.
     pub no_change: Option<Agreement>,
-    /// The controls, moved by the treatment's mean change in the other groups, or else by that of the other treatments.
+    /// The controls, moved by the treatment's mean change in the most similar other group, or else by the other treatments'.
     pub mean_shift: Option<Agreement>,
 }
 
@@ -151,16 +151,20 @@ pub fn compare_cells(
                 .note(&format!("warning: {} is left out, for want of real cells or controls", names::printable(&name)));
             continue;
         };
-        let lenders = |shares: fn(bool, bool) -> bool| -> Vec<_> {
-            changes
-                .iter()
-                .filter(|(other, _)| shares(other.0 == *group, other.1 == *arm))
-                .map(|(_, change)| change)
-                .collect()
+        let gap = |other: &String| {
+            control
+                .zip(control_of(other))
+                .map_or(0.0, |(own, other)| own.changes(other).iter().map(|gap| gap * gap).sum())
         };
-        let lenders = Some(lenders(|group, arm| arm && !group))
-            .filter(|all| !all.is_empty())
-            .unwrap_or_else(|| lenders(|group, arm| group && !arm));
+        let alike = changes.iter().filter(|(other, _)| other.1 == *arm && other.0 != *group);
+        let lenders: Vec<_> = match alike.min_by(|(a, _), (b, _)| f64::total_cmp(&gap(&a.0), &gap(&b.0))) {
+            Some((_, change)) => vec![change],
+            None => changes
+                .iter()
+                .filter(|(other, _)| other.0 == *group && other.1 != *arm)
+                .map(|(_, change)| change)
+                .collect(),
+        };
         let shift: Vec<f64> = (0..genes)
             .map(|gene| lenders.iter().map(|change| change[gene]).sum::<f64>() / lenders.len() as f64)
             .collect();

@@ -120,7 +120,7 @@ impl LatentSettings {
             self.size.get_or_insert(most.div_ceil(2).min(if codec.is_counts() { 24 } else { 32 }));
         }
         if !has_none || codec.is_counts() {
-            self.width.get_or_insert(if codec.shape.is_some() { 256 } else { 96 });
+            self.width.get_or_insert(if codec.shape.is_some() { 256 } else { 64 });
         }
         Ok(())
     }

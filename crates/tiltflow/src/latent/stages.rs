@@ -20,6 +20,8 @@ use crate::{
 
 /// The shares of a time limit that a learned encoder and the decoder take.
 const EFFORT: (f64, f64) = (0.3, 0.4);
+/// The passes in which a coder forgets a row. Far fewer would shrink every effect towards the mean row.
+const EPOCHS: f32 = 40.0;
 /// An encoder's steps where no limit is set.
 const STEPS: u64 = 4000;
 /// Latents have collapsed if they use fewer directions than this, and less than this share of those that they have.
@@ -76,9 +78,9 @@ impl Run<'_> {
 
     /// `group` rows make an example.
     fn coder_settings(&self, share: f64, steps: Option<u64>, rows: Rows, group: usize) -> Settings {
-        let (batch, rate) = (128, 0.004);
-        let decay = crate::defaults::decay(batch, rows.dataset.rows(), knob("EP", 20.0), rate);
-        Settings { batch: batch / group, rate: knob("RATE", rate), decay, ..self.settings(share, 0.05, steps) }
+        let (batch, rate) = (128, 0.006);
+        let decay = crate::defaults::decay(batch, rows.dataset.rows(), EPOCHS, rate);
+        Settings { batch: batch / group, rate, decay, ..self.settings(share, 0.05, steps) }
     }
 
     /// Trains with the checkpoint, the weights so far and the log that `names` give.
@@ -175,8 +177,4 @@ impl Run<'_> {
         (*matrix, *bias) = (matrix.clone() / scale, (bias.clone() - upload(means, 1, self.engine.device())) / scale);
         Ok(latent)
     }
-}
-
-fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
 }

@@ -1,11 +1,13 @@
 //! The binary, driven as a user would.
 
+mod cells;
 mod configs;
 mod finetune;
 mod format;
 mod guidance;
 mod images;
 mod imputation;
+mod latent;
 mod restore;
 mod reward;
 mod runs;
