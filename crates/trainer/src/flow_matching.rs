@@ -32,7 +32,7 @@ pub struct Rows<'a> {
 }
 
 /// The time of example `k`. One from each slice of equal probability lowers the gradient's variance.
-pub(crate) fn time(network: &Network, batch: &Batch, k: usize, stream: &mut Stream) -> f32 {
+fn time(network: &Network, batch: &Batch, k: usize, stream: &mut Stream) -> f32 {
     let draw = (k as f32 + stream.uniform()) / batch.size as f32;
     network.unet.map_or_else(|| training_time(draw), |unet| image_time(draw, unet.shape[0] * unet.shape[1]))
 }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use burn::tensor::Tensor;
-use tiltflow_model::{Examples, Parameter};
+use tiltflow_model::{Examples, Parameter, path::time_at};
 
 use crate::{
     Batch, Error, FlowMatching, Objective, Pairs,
-    flow_matching::{drop_conditions, time},
+    flow_matching::drop_conditions,
 };
 
 /// Trains a flow whose last condition is the state before.
@@ -31,7 +31,8 @@ impl Objective for Transition<'_> {
         let state = |row: usize| &self.states[row * dim..][..dim];
         for k in part {
             let mut stream = batch.stream.child(k as u64);
-            examples.times.push(time(&flow.network, batch, k, &mut stream));
+            // A response may be far larger than the noise, and is then settled early. New pairs leave little to memorise there.
+examples.times.push(time_at(((k as f32 + stream.uniform()) / batch.size as f32).powf(1.5)));
             let own = self.pairs.pick(batch.held_out, &mut stream);
             let loan = (!batch.held_out).then(|| self.pairs.borrow(own.1, &mut stream)).flatten();
             let ((before, after), start) =

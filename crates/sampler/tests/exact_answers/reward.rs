@@ -102,7 +102,7 @@ fn a_reward_stacks_with_exact_guidance() {
 fn a_tilt_with_no_distribution_is_an_error() {
     let (prior, sampler) = (standard(2), Sampler { steps: Some(8), ..Sampler::default() });
     let (reward, aim) =
-        (Bowl { a: vec![0.0; 2], curve: -5.0, has_gradient: false }, |_: &mut Stream| Aim::given(&[], 1.0));
+        (Bowl { a: vec![0.0; 2], curve: -5.0, has_gradient: true }, |_: &mut Stream| Aim::given(&[], 1.0));
     let process = Tempered { models: (&prior).into(), sampler: &sampler, aim: &aim, reward: &reward, exact: None };
     assert!(matches!(particles(&process, 1), Err(Error::TooSteep { .. })));
 }
