@@ -22,10 +22,12 @@ pub enum Purpose {
     Likelihood,
     /// The noise of a measurement.
     Measurement,
+    /// Pools of examples whose noise is paired.
+    Pairing,
 }
 
 /// SplitMix64 (Steele, Lea and Flood 2014): the n-th value is a hash of the key plus n.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Stream(u64);
 
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;

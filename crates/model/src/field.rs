@@ -32,6 +32,16 @@ pub trait Field: Send + Sync {
     /// The velocity at `x`, `[rows, dim]`. It is differentiable in `x`.
     fn velocity(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2>;
 
+    /// If it only jumps, the times between which it does so in this many steps. Its velocity is then the mean over a jump.
+    fn knots(&self, _steps: Option<usize>) -> Option<Vec<f32>> {
+        None
+    }
+
+    /// If it only jumps, a row of conditions as it must be embedded for this guidance scale and number of steps.
+    fn with_jump(&self, given: &[f32], _scale: f32, _steps: usize) -> Vec<f32> {
+        given.into()
+    }
+
     /// Turns a row whose categories are one-hot into a point x₁, and returns the log-density of the noise that this drew.
     fn lift(&self, _row: &mut [f32], _stream: &mut Stream) -> f32 {
         0.0

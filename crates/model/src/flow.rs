@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tiltflow_kernels::{Layout, Stream, block_softmax, summed_loss, upload};
 
 use crate::{
-    Conditions, Field, Given, NULL, Network, Parameter, Time,
+    Conditions, Field, Given, NULL, Network, Parameter, Time, jumps,
     path::{gain, variance_at},
     reader::{RADIUS, Reader, SPREAD},
     with_early,
@@ -32,6 +32,9 @@ pub struct Flow {
     /// Whether its last condition is a row of its own kind: the state before. The network then learns the change from that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub anchored: bool,
+    /// Whether it is a [`Flow::student`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub distilled: bool,
 }
 
 /// Clean rows with their times and conditions, ready to be noised.
@@ -57,6 +60,7 @@ impl Flow {
             network: Network { inputs: dim, outputs: dim, width, depth, conditions, unet: None },
             derived: false,
             anchored: false,
+            distilled: false,
         }
     }
 
@@ -81,13 +85,9 @@ impl Flow {
 
     /// This flow with `weights`, which may be tracked by autodiff.
     pub fn with(&self, weights: Vec<Tensor<2>>) -> TrainedFlow {
-        TrainedFlow {
-            network: self.network.clone(),
-            reader: self.reader(&weights),
-            weights,
-            early: None,
-            anchored: self.anchored,
-        }
+        let (Self { network, anchored, distilled, .. }, slots) = (self.clone(), &self.network.conditions.0);
+        let conditions = Conditions(slots[..slots.len() - usize::from(distilled) * jumps::SLOTS.len()].into());
+        TrainedFlow { network, conditions, reader: self.reader(&weights), weights, early: None, anchored, distilled }
     }
 
     /// The final weights among those of [`Flow::saved_parameters`].
@@ -108,6 +108,9 @@ pub struct TrainedFlow {
     weights: Vec<Tensor<2>>,
     early: Option<Vec<Tensor<2>>>,
     anchored: bool,
+    distilled: bool,
+    /// The network's, less those that a student adds.
+    conditions: Conditions,
 }
 
 /// 1/√q, which gives a noised standard normal value unit variance.
@@ -196,7 +199,7 @@ impl Field for TrainedFlow {
     }
 
     fn conditions(&self) -> &Conditions {
-        &self.network.conditions
+        &self.conditions
     }
 
     fn embed(&self, given: &Given) -> Tensor<2> {
@@ -211,6 +214,14 @@ impl Field for TrainedFlow {
     fn unguided(&self, given: &Given) -> Given {
         let (width, kept) = (self.conditions().width(), if self.anchored { self.dim() } else { 0 });
         given.iter().map(|row| [&vec![NULL; width - kept], &row[width - kept..width]].concat()).collect()
+    }
+
+    fn knots(&self, steps: Option<usize>) -> Option<Vec<f32>> {
+        self.distilled.then(|| jumps::knots(steps.unwrap_or(usize::MAX), self.network.unet.is_some()))
+    }
+
+    fn with_jump(&self, given: &[f32], scale: f32, steps: usize) -> Vec<f32> {
+        [given, &jumps::values(scale, steps)].concat()
     }
 
     fn lift(&self, row: &mut [f32], stream: &mut Stream) -> f32 {

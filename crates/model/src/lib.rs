@@ -7,6 +7,7 @@ mod coder;
 mod field;
 mod flow;
 mod given;
+pub mod jumps;
 mod mixture;
 mod mlp;
 mod network;

@@ -44,7 +44,8 @@ impl Sampler {
 
     pub(crate) fn times(&self, field: &dyn Field) -> Vec<f32> {
         // A network of images errs far more than a solver does, and each call costs more.
-        grid(self.steps.unwrap_or(self.solver.default_steps() / if field.tokens() > 1 { 2 } else { 1 }))
+        let steps = self.steps.unwrap_or(self.solver.default_steps() / if field.tokens() > 1 { 2 } else { 1 });
+        field.knots(self.steps).unwrap_or_else(|| grid(steps))
     }
 
     /// Carries `x` along `times`, and reads it back.
@@ -68,7 +69,8 @@ impl Sampler {
         times: &[f32],
         streams: &mut [Stream],
     ) -> Result<Tensor<2>, Error> {
-        self.solver.solve(v, x, times, self.tolerance, &mut || noise(field, streams))
+        let solver = if field.knots(None).is_some() { Solver::Euler } else { self.solver };
+        solver.solve(v, x, times, self.tolerance, &mut || noise(field, streams))
     }
 
     /// Whether the unguided field nearest to this aim is the conditional one.

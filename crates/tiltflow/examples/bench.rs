@@ -94,7 +94,7 @@ fn main() -> Result<()> {
                     .step(
                         &engine,
                         &objective,
-                        &Batch { stream: root.child(step), size: batch, held_out: false, average: Vec::new() },
+                        &Batch { stream: root.child(step), size: batch, ..Batch::default() },
                         rates,
                     )
                     .unwrap();

@@ -51,6 +51,20 @@ pub struct TrainSettings {
     pub weight_decay: Option<f32>,
     /// Whether to train a classifier too, and of what.
     pub classifier: Classes,
+    /// How noise is paired with data.
+    pub coupling: Coupling,
+}
+
+/// How noise is paired with data in training.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Coupling {
+    /// At random.
+    #[default]
+    Independent,
+    /// By optimal transport among examples with like conditions. Paths are straighter, but there is no score.
+    Ot,
 }
 
 /// What a run's classifier tells apart.
@@ -75,6 +89,7 @@ impl Default for TrainSettings {
             rate: None,
             weight_decay: None,
             classifier: Classes::Given(false),
+            coupling: Coupling::default(),
         }
     }
 }
@@ -185,6 +200,10 @@ impl Config {
         require(
             train.weight_decay.is_none_or(|decay| decay >= 0.0 && decay.is_finite()),
             "train.weight_decay must be at least 0",
+        )?;
+        require(
+            train.coupling == Coupling::Independent || self.data.treatment.is_none(),
+            "train.coupling = \"ot\" is not for a model with data.treatment",
         )?;
         within("train.batch", train.batch, MAX_BATCH)?;
         within("model.width", model.width, MAX_WIDTH)?;

@@ -83,8 +83,13 @@ impl Saved {
         ];
         let settings = settings.into_iter().chain(common).map(|(key, value)| (key.into(), value)).collect();
         (manifest.derivation, manifest.flow.derived) = (Some(Derivation { command: command.into(), settings }), true);
+        let minutes = effort.minutes.or(effort.steps.is_none().then_some(if manifest.flow.network.unet.is_some() {
+            10.0
+        } else {
+            2.0
+        }));
         let train = &mut manifest.config.train;
-        (train.minutes, train.steps, train.seed) = (effort.minutes, effort.steps, effort.seed);
+        (train.minutes, train.steps, train.seed) = (minutes, effort.steps, effort.seed);
         (train.batch, train.rate, train.weight_decay) = (effort.batch, effort.rate, Some(0.0));
         train.classifier = crate::Classes::Given(false);
         manifest.config.check().map(|()| manifest)

@@ -7,7 +7,7 @@ use tiltflow_data::{Coding, Condition, Dataset, Heading, Source, names};
 use tiltflow_sampler::{Restorer, Solver};
 
 use crate::{
-    Error, LatentSettings, Model, Observer, Result, RewardMethod, Summary,
+    Error, LatentSettings, Method, Model, Observer, Request, Result, Summary,
     run_folder::{SUMMARY, read_json},
 };
 
@@ -105,7 +105,8 @@ impl fmt::Display for ColumnInfo {
 impl Model<'_> {
     /// Describes the model.
     pub fn info(&self) -> Info {
-        let codec = &self.codec;
+        let (codec, has_score) = (&self.codec, self.needs_score("").is_ok());
+        let follows = |solver: Solver| self.check_paths(&Request { solver, ..Request::new(1) }, Method::Cfg).is_ok();
         Info {
             kind: self.kind,
             parameters: self.parameters,
@@ -119,18 +120,20 @@ impl Model<'_> {
                 .collect(),
             methods: [
                 ("cfg", self.has_nulls && !self.field.conditions().0.is_empty()),
-                ("classifier", self.has_nulls && self.classifier.is_some()),
+                ("classifier", self.has_nulls && self.classifier.is_some() && has_score),
+                ("particles", true),
+                ("denoise", has_score),
+                ("value", has_score),
             ]
             .into_iter()
             .filter_map(|(method, works)| works.then_some(method))
-            .chain(RewardMethod::ALL.map(|(_, name)| name))
             .collect(),
             restorers: Restorer::ALL
                 .into_iter()
                 .filter(|&(method, _)| self.check_restorer(method).is_ok())
                 .map(|(_, name)| name)
                 .collect(),
-            solvers: Solver::ALL.map(|(_, name)| name).into(),
+            solvers: Solver::ALL.into_iter().filter(|&(solver, _)| follows(solver)).map(|(_, name)| name).collect(),
             training: read_json(&self.path.join(SUMMARY)).ok(),
         }
     }

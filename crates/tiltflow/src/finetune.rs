@@ -71,6 +71,7 @@ impl Model<'_> {
     ) -> Result<Tuned> {
         let (started, saved, Finetune { tilt, given, .. }) = (Instant::now(), self.saved("fine-tune")?, finetune);
         let (codec, is_unet) = (&saved.manifest.codec, self.flow.network.unet.is_some());
+        self.needs_score("finetune")?;
         let scorer = Scorer::new(self, tilt, (0..codec.headings.len()).collect(), observer)?;
         let method = finetune.method.unwrap_or(if scorer.has_gradient() { Tuner::Draft } else { Tuner::Ddpo });
         require(method == Tuner::Ddpo || scorer.has_gradient(), "this reward has no gradient: use --method ddpo")?;
@@ -83,7 +84,6 @@ impl Model<'_> {
         let samples = if is_unet { 16 } else { 128 } * if method == Tuner::Ddpo { 2 } else { 1 };
         effort.batch.get_or_insert(samples / method.group());
         effort.rate.get_or_insert(0.2 * saved.manifest.config.train.rate.unwrap_or(0.01));
-        effort.minutes = effort.minutes.or(effort.steps.is_none().then_some(if is_unet { 10.0 } else { 2.0 }));
         let settings = [
             ("the reward", format!("{:?}", tilt.reward)),
             ("--beta", tilt.beta.to_string()),

@@ -26,6 +26,7 @@ mod config;
 mod defaults;
 mod derive;
 mod describe;
+mod distill;
 mod error;
 mod finetune;
 mod islands;
@@ -34,6 +35,7 @@ mod latent;
 mod likelihood;
 mod mixture_file;
 mod model;
+mod needs;
 mod observer;
 mod output;
 mod plan;
@@ -55,7 +57,7 @@ pub use calibration::{Calibration, Coverage};
 pub use compare::{
     Case, CellComparison, Comparison, Discrepancy, Figure, GeneEffect, Standings, compare, compare_cells,
 };
-pub use config::{Classes, Config, ModelKind, ModelSettings, TrainSettings};
+pub use config::{Classes, Config, Coupling, ModelKind, ModelSettings, TrainSettings};
 pub use derive::Effort;
 pub use describe::{ColumnInfo, Info, init};
 pub use error::{Error, Result};

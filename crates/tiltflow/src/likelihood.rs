@@ -46,6 +46,7 @@ impl Model<'_> {
     /// The likelihood of each row, given the conditions beside it.
     pub fn likelihood(&self, scoring: &Scoring, observer: &dyn Observer) -> Result<Vec<Likelihood>> {
         require((2..=MAX_DRAWS).contains(&scoring.draws), format!("--draws must be from 2 to {MAX_DRAWS}"))?;
+        self.needs_velocity("likelihood")?;
         let (observed, query) = self.observe(scoring, observer)?;
         let (codec, field, mut encoded) = (&self.codec, self.field.as_ref(), observed.encode(&self.codec));
         if self.latent.is_some() {

@@ -110,7 +110,9 @@ impl Manifest {
         let manifest: Self = read_json(&path)?;
         manifest.config.check().map_err(|cause| damaged(&path, cause))?;
         let Self { config, flow, codec, .. } = &manifest;
-        if codec.is_sound() && defaults::flow(config, codec) == Some(Flow { derived: false, ..flow.clone() }) {
+        let expected = defaults::flow(config, codec)
+            .map(|base| if flow.distilled { base.student() } else { Flow { derived: flow.derived, ..base } });
+        if codec.is_sound() && expected.as_ref() == Some(flow) {
             Ok(manifest)
         } else {
             Err(damaged(&path, "its parts do not agree"))

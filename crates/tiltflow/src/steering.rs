@@ -1,4 +1,4 @@
-//! From a request's conditions, expression and extra terms to the aim of each sample. Every refusal of a method is here.
+//! From a request's conditions, expression and extra terms to the aim of each sample.
 
 use std::sync::Arc;
 
@@ -202,6 +202,7 @@ impl<'a> Steering<'a> {
                 format!("--exact with --compose, with --add, or in over 16 dimensions needs categories and a classifier: {add_one}"),
             ),
         ];
+        model.check_paths(request, method)?;
         refusals.into_iter().try_for_each(|(applies, message)| require(!applies, message))?;
         (self.sampler.method, self.needs_events) =
             (method, method == Method::Classifier || (self.exact && has_classifier));

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use tiltflow_data::Dataset;
 use tiltflow_kernels::{Engine, Purpose, Stream};
 use tiltflow_trainer::{
-    Classification, FlowMatching, Objective, Outcome, Pairs, Progress, Record, Rows, Settings, Training, Transition,
-    save_weights,
+    Classification, Coupled, FlowMatching, Objective, Outcome, Pairs, Progress, Record, Rows, Settings, Training,
+    Transition, save_weights,
 };
 
 use crate::{
-    Calibration, Config, Error, Existing, Model, Observer, Result, Solver, calibration,
+    Calibration, Config, Coupling, Error, Existing, Model, Observer, Result, Solver, calibration,
     classifier::{self, Blueprint},
     defaults,
     error::require,
@@ -160,12 +160,22 @@ impl Run<'_> {
         let pairs =
             dataset.design.as_ref().map(|design| Pairs::new(self.engine, design, &split, &points, config.train.seed));
         let matching = FlowMatching { flow, rows: inner, dropout: config.train.dropout };
-        let transition = pairs.as_ref().map(|pairs| Transition { matching, pairs, states: &points });
-        let objective = transition.as_ref().map_or(&matching as &dyn Objective, |transition| transition);
+        let objective: Box<dyn Objective> = match &pairs {
+            Some(pairs) => Box::new(Transition { matching, pairs, states: &points }),
+            None if config.train.coupling == Coupling::Ot => {
+                Box::new(Coupled::new(matching, config.train.seed, config.train.batch.unwrap_or(1)))
+            }
+            None => Box::new(matching),
+        };
         let share = if self.has_classifier { 1.0 - classifier::EFFORT } else { self.flow_share() };
         let settings = self.settings(share, closing.seconds, config.train.steps);
-        let mut training =
-            Training::open(self.engine, objective, settings.clone(), &path(files::CHECKPOINT), &path(files::WEIGHTS))?;
+        let mut training = Training::open(
+            self.engine,
+            objective.as_ref(),
+            settings.clone(),
+            &path(files::CHECKPOINT),
+            &path(files::WEIGHTS),
+        )?;
         if is_complete && settings.is_finished(training.progress()) {
             return finished();
         }

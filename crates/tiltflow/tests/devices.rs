@@ -83,7 +83,7 @@ impl Objective for Small {
 }
 
 fn batch() -> Batch {
-    Batch { stream: Stream::new(0, Purpose::Training), size: ROWS, held_out: false, average: Vec::new() }
+    Batch { stream: Stream::new(0, Purpose::Training), size: ROWS, ..Batch::default() }
 }
 
 #[test]

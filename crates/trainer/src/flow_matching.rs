@@ -114,9 +114,15 @@ impl Objective for FlowMatching<'_> {
     }
 
     fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Result<Tensor<2>, Error> {
+        Ok(self.flow.with(weights).loss(self.examples(batch, part)))
+    }
+}
+
+impl FlowMatching<'_> {
+    pub(crate) fn examples(&self, batch: &Batch, part: Range<usize>) -> Examples {
         let network = &self.flow.network;
-        let edit =
-            |given: &mut [f32], stream: &mut Stream| drop_conditions(&network.conditions, self.dropout, given, stream);
-        Ok(self.flow.with(weights).loss(self.rows.examples(network, batch, part, edit)))
+        self.rows.examples(network, batch, part, |given, stream| {
+            drop_conditions(&network.conditions, self.dropout, given, stream)
+        })
     }
 }

@@ -3,6 +3,8 @@
 mod assignment;
 mod checkpoint;
 mod classification;
+mod coupling;
+mod distillation;
 mod flow_matching;
 pub mod latent;
 mod objective;
@@ -17,6 +19,8 @@ mod valuation;
 
 pub use checkpoint::{load_weights, save_weights};
 pub use classification::{Classification, classifier};
+pub use coupling::Coupled;
+pub use distillation::Distillation;
 pub use flow_matching::{FlowMatching, Rows, conditions};
 pub use objective::{Batch, Objective};
 pub use optimiser::{Method, Optimiser};

@@ -9,10 +9,12 @@ use tiltflow_model::Parameter;
 use crate::Error;
 
 /// A batch, described by its randomness. Example k depends only on `stream.child(k)`, however the batch is split.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// The batch's own stream.
     pub stream: Stream,
+    /// The steps taken before it. For validation it is 0.
+    pub step: u64,
     /// The number of examples.
     pub size: usize,
     /// Whether they come from the held-out rows.
@@ -50,6 +52,14 @@ pub trait Objective: Sync {
     fn needs_average(&self) -> bool {
         false
     }
+
+    /// If it has work to do ahead, the steps that one call of [`Objective::prepare`] serves.
+    fn prepares_every(&self) -> Option<u64> {
+        None
+    }
+
+    /// Gets ready for a later step, on a thread of its own. The loss must be the same without it.
+    fn prepare(&self, _step: u64) {}
 
     /// Whether the best weights are followed by a copy from early in the run.
     fn keeps_early(&self) -> bool {

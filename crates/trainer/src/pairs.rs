@@ -115,16 +115,17 @@ impl<'a> Pairs<'a> {
     /// Directions in which controls hardly vary are mostly noise, and must not decide a cell's fate.
     fn transport(&self, controls: &[usize], treated: &[usize], rounds: usize, mut stream: Stream) -> Vec<Pair> {
         let (mut treated, mut pairs, mean) = (treated.to_vec(), Vec::new(), self.mean(controls));
-        let centred = |rows: &[usize]| DMatrix::from_fn(self.width, rows.len(), |axis, k| self.point(rows[k])[axis] - mean[axis]);
-for _ in 0..rounds {
+        let centred =
+            |rows: &[usize]| DMatrix::from_fn(self.width, rows.len(), |axis, k| self.point(rows[k])[axis] - mean[axis]);
+        for _ in 0..rounds {
             treated.shuffle(&mut stream);
             for after in treated.chunks(treated.len().div_ceil(treated.len().div_ceil(BLOCK))) {
                 let drawn: Vec<usize> = controls.sample(&mut stream, after.len()).copied().collect();
                 let before: Vec<usize> = drawn.into_iter().cycle().take(after.len()).collect();
                 let (ends, starts) = (centred(after), centred(&before));
-let likeness = (ends.transpose() * &starts) * (starts.transpose() * &starts);
-let partners = assign(after.len(), |a, b| -likeness[(a, b)]);
-pairs.extend(after.iter().zip(partners).map(|(&after, partner)| (before[partner], after)));
+                let likeness = (ends.transpose() * &starts) * (starts.transpose() * &starts);
+                let partners = assign(after.len(), |a, b| -likeness[(a, b)]);
+                pairs.extend(after.iter().zip(partners).map(|(&after, partner)| (before[partner], after)));
             }
         }
         pairs

@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::mpsc,
     time::{Duration, Instant},
 };
 
@@ -119,10 +120,19 @@ impl<'a> Training<'a> {
 
     /// Trains to the end of the schedule. The time since `started` counts as spent.
     pub fn run(&mut self, started: Instant, monitor: &mut dyn Monitor) -> Result<Outcome, Error> {
-        self.engine.install(|| self.run_on_engine(started, monitor))
+        let (objective, (ahead, asked)) = (self.objective, mpsc::channel());
+        std::thread::scope(|scope| {
+            scope.spawn(move || asked.into_iter().for_each(|step| objective.prepare(step)));
+            self.engine.install(|| self.run_on_engine(started, monitor, ahead))
+        })
     }
 
-    fn run_on_engine(&mut self, started: Instant, monitor: &mut dyn Monitor) -> Result<Outcome, Error> {
+    fn run_on_engine(
+        &mut self,
+        started: Instant,
+        monitor: &mut dyn Monitor,
+        ahead: mpsc::Sender<u64>,
+    ) -> Result<Outcome, Error> {
         let (spent, first_step) = (self.progress.seconds, self.progress.step);
         let was_finished = first_step > 0 && self.settings.is_finished(&self.progress);
         let (mut polled, mut saved) = (Instant::now(), Instant::now());
@@ -139,6 +149,11 @@ impl<'a> Training<'a> {
             }
             if monitor.should_stop() {
                 return self.save(monitor).map(|_| Outcome::Interrupted);
+            }
+            if let Some(period) =
+                self.objective.prepares_every().filter(|&period| self.progress.step.is_multiple_of(period))
+            {
+                ahead.send(self.progress.step + period).expect("the thread lasts as long as the run");
             }
             self.step()?;
             if polled.elapsed() >= POLL.0 || self.progress.step.is_multiple_of(POLL.1) {
@@ -162,7 +177,7 @@ impl<'a> Training<'a> {
         let stream = Stream::new(self.settings.seed, Purpose::Training).child(self.progress.step);
         // Sharing the average makes the optimiser copy it.
         let average = if self.objective.needs_average() { self.optimiser.average() } else { Vec::new() };
-        let batch = Batch { stream, size: self.settings.batch, held_out: false, average };
+        let batch = Batch { stream, step: self.progress.step, size: self.settings.batch, held_out: false, average };
         let loss = self.optimiser.step(self.engine, self.objective, &batch, self.settings.rates(&self.progress))?;
         self.loss = self.loss.clone() + loss;
         self.progress.step += 1;
@@ -189,6 +204,7 @@ impl<'a> Training<'a> {
             stream: Stream::new(self.settings.seed, Purpose::Validation),
             size: self.objective.validation_size(),
             held_out: true,
+            step: 0,
             average: self.optimiser.average(),
         };
         let (average, chunk) = (self.optimiser.average(), self.engine.chunk_rows(self.objective.tokens()));

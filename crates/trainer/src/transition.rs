@@ -5,10 +5,7 @@ use std::ops::Range;
 use burn::tensor::Tensor;
 use tiltflow_model::{Examples, Parameter, path::time_at};
 
-use crate::{
-    Batch, Error, FlowMatching, Objective, Pairs,
-    flow_matching::drop_conditions,
-};
+use crate::{Batch, Error, FlowMatching, Objective, Pairs, flow_matching::drop_conditions};
 
 /// Trains a flow whose last condition is the state before.
 pub struct Transition<'a> {
@@ -32,7 +29,7 @@ impl Objective for Transition<'_> {
         for k in part {
             let mut stream = batch.stream.child(k as u64);
             // A response may be far larger than the noise, and is then settled early. New pairs leave little to memorise there.
-examples.times.push(time_at(((k as f32 + stream.uniform()) / batch.size as f32).powf(1.5)));
+            examples.times.push(time_at(((k as f32 + stream.uniform()) / batch.size as f32).powf(1.5)));
             let own = self.pairs.pick(batch.held_out, &mut stream);
             let loan = (!batch.held_out).then(|| self.pairs.borrow(own.1, &mut stream)).flatten();
             let ((before, after), start) =

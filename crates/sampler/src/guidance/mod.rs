@@ -2,6 +2,7 @@
 
 mod classifier;
 mod free;
+mod learned;
 mod projected;
 
 use burn::tensor::Tensor;
@@ -30,6 +31,9 @@ impl<'a> Guided<'a> {
     /// [`Method::Classifier`] needs a classifier among the models.
     pub fn new(models: Models<'a>, aims: &[Aim], sampler: &Sampler) -> Self {
         let terms: Box<dyn Terms> = match sampler.method {
+            _ if let Some(knots) = models.field.knots(sampler.steps) => {
+                Box::new(learned::Learned::new(models.field, aims, knots.len() - 1))
+            }
             Method::Cfg => Box::new(free::Free::new(models.field, aims)),
             Method::Classifier => Box::new(classifier::Gradient::new(models, aims)),
         };

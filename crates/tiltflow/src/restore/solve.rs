@@ -42,6 +42,7 @@ pub(super) struct Problem<'a> {
 impl Model<'_> {
     /// Refuses a method whose maths does not hold for this model.
     pub(crate) fn check_restorer(&self, method: Restorer) -> Result<()> {
+        self.needs_score("restore")?;
         require(!self.codec.is_counts(), "restore is not for counts")?;
         match self.latent {
             Some(_) => require(
@@ -56,10 +57,8 @@ impl Model<'_> {
 impl<'a> Problem<'a> {
     pub fn new(model: &'a Model, restore: &'a Restore, observer: &'a dyn Observer) -> Result<Self> {
         let request = &restore.request;
-        restore
-            .method
-            .or(model.latent.as_ref().map(|_| Restorer::Psld))
-            .map_or(Ok(()), |method| model.check_restorer(method))?;
+        // Every model that restores at all can do so by DPS.
+        model.check_restorer(restore.method.unwrap_or(Restorer::Dps))?;
         let mut query = Steering::query(model, request)?;
         let evidence = Evidence::read(model, restore, &mut query)?;
         require(

@@ -2,6 +2,7 @@
 
 mod cells;
 mod configs;
+mod few_steps;
 mod finetune;
 mod format;
 mod guidance;

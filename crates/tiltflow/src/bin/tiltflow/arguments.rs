@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use tiltflow::{Damage, DeviceChoice, Extra, Measured, Method, Request, Restorer, RewardMethod, Scoring, Solver};
 
-use crate::tuning::{Finetune, Replace, Rewarding};
+use crate::tuning::{Finetune, Further, Replace, Rewarding};
 
 const OPERATORS: &str = "matrix:A.npy, mask:M.npy or .png, blur:SIGMA or KERNEL.npy, downsample:K, mri:M.npy, ct:ANGLES or cryoem:POSES.csv";
 
@@ -70,6 +70,9 @@ pub enum Command {
     /// Train a copy of a run towards a reward, so that it samples the result at plain speed
     #[command(after_help = "Example:\n  tiltflow finetune runs/digits --reward brightness --beta 3 --out runs/bold")]
     Finetune(Finetune),
+    /// Train a copy of a run that samples in 1, 2 or 4 steps, with guidance at no extra cost
+    #[command(after_help = "Example:\n  tiltflow distill runs/digits --out runs/fast")]
+    Distill(Further),
     /// Sample what lay behind noisy measurements, or fill a table's empty cells
     #[command(
         after_help = "Examples:\n  tiltflow restore runs/digits --measured blurred.npy --operator blur:1 --noise 0.5 --out sharp.png\n  tiltflow restore runs/penguins --measured datasets/penguins.csv -n 5 --out filled.csv"

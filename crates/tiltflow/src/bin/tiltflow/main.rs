@@ -75,6 +75,14 @@ impl Session {
                     &further.out,
                 )
             }
+            Command::Distill(further) => {
+                let (engine, effort) = (self.engine()?, further.effort(&self.common));
+                let model = Model::open(&further.model, &engine)?;
+                self.trained(
+                    &model.distill(effort, &further.out, further.existing.choice(), &self.terminal)?,
+                    &further.out,
+                )
+            }
             Command::Restore(arguments) => {
                 let (engine, out) = (self.engine()?, arguments.out.clone());
                 let restored = Model::open(&arguments.model, &engine)?.restore_to(

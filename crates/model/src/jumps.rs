@@ -1,0 +1,32 @@
+//! A distilled flow, which crosses from noise to data in a few jumps, at any guidance.
+
+use crate::{Flow, Slot};
+
+/// The numbers of jumps that it can take. Each divides the last, which is the default.
+pub const JUMPS: [usize; 3] = [1, 2, 4];
+/// The greatest guidance scale that it learns.
+pub const STRONGEST: f32 = 4.0;
+
+/// The two conditions that it has beyond its teacher's.
+pub(crate) const SLOTS: [Slot; 2] = [Slot::Category(JUMPS.len()), Slot::Vector(1)];
+
+/// The values of those.
+pub(crate) fn values(scale: f32, steps: usize) -> [f32; 2] {
+    [JUMPS.iter().position(|&jumps| jumps == steps).unwrap_or(JUMPS.len() - 1) as f32, scale - 1.0]
+}
+
+/// The times between which it jumps. An image's shapes are settled earlier than a row's values.
+pub(crate) fn knots(steps: usize, is_image: bool) -> Vec<f32> {
+    let finest = if is_image { [0.0, 0.14, 0.3, 0.55, 1.0] } else { [0.0, 0.3, 0.6, 0.85, 1.0] };
+    finest.into_iter().step_by((JUMPS[JUMPS.len() - 1] / steps).max(1)).collect()
+}
+
+impl Flow {
+    /// A flow like this one that is also told its number of jumps and its guidance scale.
+    /// Its velocity at a knot is the mean velocity as far as the next.
+    pub fn student(&self) -> Self {
+        let mut student = Self { derived: true, distilled: true, ..self.clone() };
+        student.network.conditions.0.extend(SLOTS);
+        student
+    }
+}
