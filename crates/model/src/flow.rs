@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use tiltflow_kernels::{Layout, Stream, block_softmax, summed_loss, upload};
 
 use crate::{
-    Conditions, Field, Given, NULL, Network, Parameter, Time, jumps,
-    path::{gain, variance_at},
+    Conditions, Field, Given, NULL, Network, Parameter, Time,
+    jumps::{self, JUMPS},
+    path::{self, gain, variance_at},
     reader::{RADIUS, Reader, SPREAD},
     with_early,
 };
@@ -204,11 +205,12 @@ impl Field for TrainedFlow {
 
     fn embed(&self, given: &Given) -> Tensor<2> {
         let embedding = self.embed_conditions(given);
-        if self.anchored {
-            Tensor::cat(vec![embedding, upload(self.anchors(given), given.rows(), self.device())], 1)
-        } else {
-            embedding
-        }
+        let further = match self {
+            Self { anchored: true, .. } => self.anchors(given),
+            Self { distilled: true, .. } => jumps::one_hot(given),
+            _ => return embedding,
+        };
+        Tensor::cat(vec![embedding, upload(further, given.rows(), self.device())], 1)
     }
 
     fn unguided(&self, given: &Given) -> Given {
@@ -234,12 +236,29 @@ impl Field for TrainedFlow {
     }
 
     fn velocity(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
-        if !self.anchored {
+        let split = |further: usize| {
+            let width = embedding.dims()[1] - further;
+            (embedding.clone().narrow(1, 0, width), embedding.clone().narrow(1, width, further))
+        };
+        if self.anchored {
+            let (embedding, anchor) = split(self.dim());
+            return self.change(x - anchor.clone() * t.rows(self.device(), |t| [t]), t, &embedding) + anchor;
+        }
+        if !self.distilled {
             return self.change(x, t, embedding);
         }
-        let width = embedding.dims()[1] - self.dim();
-        let anchor = embedding.clone().narrow(1, width, self.dim());
-        self.change(x - anchor.clone() * t.rows(self.device(), |t| [t]), t, &embedding.clone().narrow(1, 0, width))
-            + anchor
+        let (embedding, jump) = split(JUMPS.len());
+        if self.layout().blocks().is_empty() {
+            return self.change(x, t, &embedding);
+        }
+        // A category's noise shrinks by a known factor over a jump, which is not its rate at the start.
+        let gains = t.rows(self.device(), |t| JUMPS.map(|steps| jumps::gain(t, steps, SPREAD * SPREAD)));
+        let (gain, output) =
+            ((gains * jump).sum_dim(1), block_softmax(self.output(x.clone(), t, &embedding), self.layout()));
+        let is_category = self.reader.by_kind(&0.0.into(), |_| (0.0, 1.0));
+        let ends = output.clone() * self.reader.by_kind(t, |t| (0.0, t * RADIUS));
+        output * self.reader.by_kind(t, |t| (unit(t), RADIUS))
+            + x.clone() * self.reader.by_kind(t, |t| (path::gain(t, 1.0), 0.0))
+            + (x * is_category - ends) * gain
     }
 }

@@ -1,6 +1,6 @@
 //! A distilled flow, which crosses from noise to data in a few jumps, at any guidance.
 
-use crate::{Flow, Slot};
+use crate::{Flow, Given, Slot, path::variance_at};
 
 /// The numbers of jumps that it can take. Each divides the last, which is the default.
 pub const JUMPS: [usize; 3] = [1, 2, 4];
@@ -13,6 +13,17 @@ pub(crate) const SLOTS: [Slot; 2] = [Slot::Category(JUMPS.len()), Slot::Vector(1
 /// The values of those.
 pub(crate) fn values(scale: f32, steps: usize) -> [f32; 2] {
     [JUMPS.iter().position(|&jumps| jumps == steps).unwrap_or(JUMPS.len() - 1) as f32, scale - 1.0]
+}
+
+/// Which number of jumps each row has, as [`values`] ends it.
+pub(crate) fn one_hot(given: &Given) -> Vec<f32> {
+    given.iter().flat_map(|row| (0..JUMPS.len()).map(move |k| f32::from(row[row.len() - 2] == k as f32))).collect()
+}
+
+/// [`path::gain`](crate::path::gain) over a row's jump from the knot at `t`.
+pub(crate) fn gain(t: f32, steps: usize, variance: f32) -> f32 {
+    let next = knots(steps, false).into_iter().find(|&knot| knot > t).unwrap_or(1.0);
+    ((variance_at(next, variance) / variance_at(t, variance)).sqrt() - 1.0) / (next - t)
 }
 
 /// The times between which it jumps. An image's shapes are settled earlier than a row's values.

@@ -20,7 +20,9 @@
 
 mod batches;
 mod calibration;
+mod cells_out;
 mod classifier;
+mod closing;
 mod compare;
 mod config;
 mod defaults;

@@ -6,10 +6,7 @@ use std::{
 };
 
 pub(crate) use tiltflow_data::extension;
-use tiltflow_data::{
-    Annotation, AtomicFile, Cells, Counts, CsvWriter, Heading, NpyWriter, Obs, PARTIAL_PREFIX, ParquetWriter,
-    RowWriter, names,
-};
+use tiltflow_data::{AtomicFile, CsvWriter, Heading, NpyWriter, PARTIAL_PREFIX, ParquetWriter, RowWriter};
 
 use crate::{
     Drawn, Error, Model, Request, Result,
@@ -77,7 +74,7 @@ pub(crate) fn write(job: &dyn Batches, out: Option<&Path>) -> Result<Drawn> {
     let codec = &job.model().codec;
     match out.map(|out| (out, extension(out))) {
         Some((out, kind)) if kind == "png" && codec.shape.is_some() => sheet(job, out),
-        Some((out, kind)) if kind == "h5ad" && codec.is_counts() => cells(job, out),
+        Some((out, kind)) if kind == "h5ad" && codec.is_counts() => crate::cells_out::write(job, out),
         Some((out, kind)) if kind == "png" => scatter(job, out),
         Some((out, kind)) if codec.shape.is_some() && (kind.is_empty() || out.is_dir()) => folder(job, out),
         _ => {
@@ -181,50 +178,6 @@ fn sheet(job: &dyn Batches, out: &Path) -> Result<Drawn> {
         }
     };
     sheet.save(out).map(|()| drawn)
-}
-
-/// Each sample has the annotations of the cell that it came from, and then its own conditions.
-fn cells(job: &dyn Batches, out: &Path) -> Result<Drawn> {
-    let (Model { codec, source, .. }, n, columns) = (job.model(), job.request().n, job.steering().shown_columns());
-    let (mut counts, mut given) =
-        (Counts::new(codec.generated_names()), vec![Vec::new(); columns.len() - codec.generated.len()]);
-    let drawn = job.run(&columns, &mut |rows| {
-        for (conditions, genes) in
-            rows.chunks_exact(columns.len()).map(|row| row.split_at(columns.len() - codec.generated.len()))
-        {
-            given.iter_mut().zip(conditions).for_each(|(column, value)| column.push(*value));
-            counts.push(genes);
-        }
-        Ok(())
-    })?;
-    let origins =
-        |obs: &Obs| obs.pick(&(0..job.total()).map(|sample| sample / n % obs.names.len()).collect::<Vec<_>>());
-    let mut obs = job.steering().query.obs.as_ref().map(origins).unwrap_or_default();
-    obs.names = (0..job.total())
-        .map(|sample| obs.names.get(sample).map_or(sample.to_string(), |name| format!("{name}-{sample}")))
-        .collect();
-    // What a control says of its own treatment is not true of its samples.
-    obs.columns.retain(|name, _| {
-        source.treatment.iter().chain(&source.dose).all(|applied| names::position(applied, &[name]).is_none())
-    });
-    for (heading, values) in job.headings(&columns[..given.len()]).into_iter().zip(given) {
-        obs.columns.insert(heading.name.clone(), Annotation::of(&heading, values));
-    }
-    let present = |names: &[String]| {
-        names
-            .iter()
-            .filter(|name| names::position(name, &obs.columns.keys().collect::<Vec<_>>()).is_some())
-            .cloned()
-            .collect()
-    };
-    let mut settings = vec![
-        ("treatment".to_string(), present(source.treatment.as_slice())),
-        ("control".into(), source.control.as_slice().into()),
-    ];
-    settings.extend([("match".into(), present(&source.matched)), ("dose".into(), present(source.dose.as_slice()))]);
-    settings.retain(|_| present(source.treatment.as_slice()) != Vec::<String>::new());
-    Cells { path: out.into(), counts, obs, settings, notes: Vec::new() }.write()?;
-    Ok(drawn)
 }
 
 /// One colour for each row of conditions, if there are few.

@@ -26,7 +26,7 @@ impl CellComparison {
         protect(Some(path), &self.files)?;
         match extension(path).as_str() {
             "html" | "htm" => Ok(write_atomically(path, self.page().as_bytes())?),
-            "png" => plot(&self.cases[..self.cases.len().min(7)]).save(path),
+            "png" => plot(&self.cases[..self.cases.len().min(8)]).save(path),
             "csv" | "parquet" => self.write_effects(path),
             _ => Err(Error::in_file(path, "the output must end in .html, .png, .csv or .parquet")),
         }
@@ -91,20 +91,12 @@ impl CellComparison {
     }
 }
 
-/// A point for each gene of each case, over the line on which a perfect prediction lies.
+/// A point for each gene of each case.
 fn plot(cases: &[Case]) -> Picture {
     let of_case = |case: &Case| Series {
         label: case.name.clone(),
         values: case.genes.iter().flat_map(|gene| gene.effect).collect(),
     };
-    let mut series: Vec<Series> = cases.iter().map(of_case).collect();
-    let [least, greatest] = series
-        .iter()
-        .flat_map(|series| &series.values)
-        .fold([0.0, 0.0], |[a, b]: [f64; 2], &value| [a.min(value), b.max(value)]);
-    series.push(Series {
-        label: "perfect".into(),
-        values: (0..=60).flat_map(|k| [least + (greatest - least) * f64::from(k) / 60.0; 2]).collect(),
-    });
+    let series: Vec<Series> = cases.iter().map(of_case).collect();
     plot::pairs(&["true effect size", "predicted effect size"].map(|name| Heading::new(name, Kind::Number)), &series)
 }

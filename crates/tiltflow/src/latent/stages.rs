@@ -22,6 +22,9 @@ use crate::{
 const EFFORT: (f64, f64) = (0.3, 0.4);
 /// The passes in which a coder forgets a row. Far fewer would shrink every effect towards the mean row.
 const EPOCHS: f32 = 40.0;
+/// A decoder of counts starts to learn their noise after this many passes, so its rate must have fallen by then.
+const COUNT_EPOCHS: usize = 20;
+const BATCH: usize = 128;
 /// An encoder's steps where no limit is set.
 const STEPS: u64 = 4000;
 /// Latents have collapsed if they use fewer directions than this, and less than this share of those that they have.
@@ -52,7 +55,8 @@ impl Run<'_> {
         let (latents, path) = (self.points(Some(&latent), rows)?, self.folder.join(files::DECODER));
         let objective = Decoding { coders: &latent.coders, rows, latents: &latents };
         if !path.exists() {
-            let settings = self.coder_settings(EFFORT.1, config.train.steps, rows, 1);
+            let enough = dataset.codec.is_counts().then(|| (COUNT_EPOCHS * dataset.rows() / BATCH).max(400) as u64);
+            let settings = self.coder_settings(EFFORT.1, config.train.steps.or(enough), rows, 1);
             save_weights(
                 &path,
                 &objective.parameters(),
@@ -78,7 +82,7 @@ impl Run<'_> {
 
     /// `group` rows make an example.
     fn coder_settings(&self, share: f64, steps: Option<u64>, rows: Rows, group: usize) -> Settings {
-        let (batch, rate) = (128, 0.006);
+        let (batch, rate) = (BATCH, 0.006);
         let decay = crate::defaults::decay(batch, rows.dataset.rows(), EPOCHS, rate);
         Settings { batch: batch / group, rate, decay, ..self.settings(share, 0.05, steps) }
     }

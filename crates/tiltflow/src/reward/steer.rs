@@ -53,6 +53,9 @@ impl<'a> Rewarded<'a> {
         )?;
         let mut rewarded = Self { scorer, method: (tilt.beta != 0.0).then_some(method), value: None, before: 0.0 };
         let count = if model.flow.network.unet.is_some() { PROBES.1 } else { PROBES.0 };
+        // A program may be slow, so it is spared a probe larger than the job. A saved value needs the same one each time.
+        let is_spared = !rewarded.scorer.has_gradient() && method != RewardMethod::Value;
+        let count = if is_spared { count.min(request.n.saturating_mul(steering.query.rows).max(128)) } else { count };
         let probe = rewarded.pool(model, steering, count, &Quiet(observer))?;
         let mean = Mean::default().with(&probe.rewards);
         require(mean.count > 0, format!("the reward is undefined or infinite for all of {count} samples"))?;

@@ -73,7 +73,8 @@ fn the_simulation_is_recovered_with_its_fates_its_dependence_and_its_unseen_drug
     println!("drug9: heat {:.2} of 0.7, stress {:.2} of -0.6", effect(&unseen, "heat"), effect(&unseen, "stress"));
     assert_near(effect(&unseen, "heat"), 0.7, 0.25);
     assert_near(effect(&unseen, "stress"), -0.6, 0.25);
-    assert!(effect(&sample("--given condition=drug9 --guidance 3"), "heat") > effect(&unseen, "heat") + 0.1);
+    let heat = |scale: u32| effect(&sample(&format!("--given condition=drug7 --guidance {scale}")), "heat");
+    assert!(heat(3) > heat(1) + 0.1);
     assert!(share(&fates(&sample("--given condition=control")), |fate| fate.abs() < 1.5) > 0.9);
 
     desk.refuses("sample runs/cells --given condition=drug10", &["was not in data.features"]);

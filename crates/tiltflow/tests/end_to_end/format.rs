@@ -35,3 +35,19 @@ fn format_2_gives_the_images_that_it_gave_when_it_was_saved() {
     assert_eq!(found.shape, expected.shape);
     assert!(found.values.iter().zip(&expected.values).all(|(a, b)| (a - b).abs() <= 1.0));
 }
+
+#[test]
+fn format_3_gives_the_cells_and_the_jumps_that_it_gave_when_it_was_saved() {
+    let (desk, folder) = (Desk::new(), shipped("crates/tiltflow/tests/format_3"));
+    for (run, flags) in [
+        ("cells", "--given condition=drug9 --solver heun --steps 8"),
+        ("distilled", "--given species=Gentoo --guidance 2 --steps 2"),
+    ] {
+        let found = desk.run(&format!("sample '{}' -n 12 {flags}", folder.join(run).display()));
+        let expected = fs::read_to_string(folder.join(run).join("made.csv")).unwrap();
+        let [found, expected] = [&found, &expected].map(|csv| csv.split([',', '\n']).collect::<Vec<_>>());
+        assert_eq!(found.len(), expected.len());
+        // Another machine's rounding may tip a value over to the next.
+        assert!(share(&found.iter().zip(&expected).collect::<Vec<_>>(), |(a, b)| a == b) > 0.95, "{run}");
+    }
+}

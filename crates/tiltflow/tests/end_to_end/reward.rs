@@ -132,7 +132,7 @@ fn a_program_that_misbehaves_is_named_and_leaves_no_file() {
         ("false", "failed, with exit status: 1"),
         ("no-such-program", "cannot be started"),
         ("sleep 60", "--reward-timeout"),
-        ("echo 1", "gave 1 numbers for 2048 samples"),
+        ("echo 1", "gave 1 numbers for 128 samples"),
         ("cat", "line 1 of its output is \"x0,x1\""),
         ("awk \"NR > 1 { print \\\"nan\\\" }\"", "not finite"),
         ("yes", "printed over"),
