@@ -97,7 +97,10 @@ impl Flow {
     }
 
     pub(crate) fn reader(&self, weights: &[Tensor<2>]) -> Reader {
-        Reader::new(self.reals, &self.shares, weights[0].device().without_autodiff())
+        let mut reader = Reader::new(self.reals, &self.shares, weights[0].device().without_autodiff());
+        // At t = 0 a category's noise is no evidence of its level, but it does decide where a jump lands.
+        reader.earliest = if self.distilled { 0.3 } else { 0.0 };
+        reader
     }
 }
 

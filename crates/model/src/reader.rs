@@ -18,6 +18,8 @@ const GAINS: (f32, f32) = (2.0, 4.0);
 pub(crate) struct Reader {
     pub layout: Layout,
     pub device: Device,
+    /// Categories are read as if it were at least this late.
+    pub earliest: f32,
     shares: Tensor<2>,
     log_shares: Tensor<2>,
 }
@@ -29,7 +31,7 @@ impl Reader {
             upload(std::iter::repeat_n(0.0, reals).chain(shares.iter().flatten().copied().map(f)).collect(), 1, &device)
         };
         let layout = Layout::new(reals, &shares.iter().map(Vec::len).collect::<Vec<_>>());
-        Self { layout, shares: row(std::convert::identity), log_shares: row(f32::ln), device }
+        Self { layout, earliest: 0.0, shares: row(std::convert::identity), log_shares: row(f32::ln), device }
     }
 
     /// Factors for x: `f` gives that of the real values and that of the categories.
@@ -43,7 +45,8 @@ impl Reader {
 
     /// The network's input, with the real values times `scale(t)`. If there are categories, also their logits on their own.
     pub fn read(&self, x: Tensor<2>, t: &Time, scale: impl Fn(f32) -> f32) -> (Tensor<2>, Option<Tensor<2>>) {
-        let z = x * self.by_kind(t, |t| (scale(t), t * RADIUS / variance_at(t, SPREAD * SPREAD)));
+        let sharpness = |t: f32| t * RADIUS / variance_at(t, SPREAD * SPREAD);
+        let z = x * self.by_kind(t, |t| (scale(t), sharpness(t.max(self.earliest))));
         if self.layout.blocks().is_empty() {
             return (z, None);
         }

@@ -71,8 +71,8 @@ fn a_distilled_run_has_its_teachers_guidance_and_categories() {
     });
     desk.run("train two.toml --set train.steps=800");
     desk.run("distill runs/two --steps 1000 --out fast");
-    for scale in [0, 1, 3] {
-        let [teacher, student] = ["runs/two", "fast"]
+    for (scale, steps) in [(0, 4), (1, 4), (3, 4), (1, 1)] {
+        let [teacher, student] = ["runs/two".into(), format!("fast --steps {steps}")]
             .map(|run| desk.run(&format!("sample {run} -n 4000 --given c=true --guidance {scale}")));
         assert_near(mean(&numbers(&student, "x")), mean(&numbers(&teacher, "x")), 0.07);
         let high = |csv: &str| share(&texts(csv, "kind"), |kind| kind == "high");

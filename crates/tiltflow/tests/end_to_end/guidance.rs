@@ -135,7 +135,10 @@ fn a_classifier_is_added_to_a_finished_unconditional_run_without_touching_its_fl
     {
         desk.run(&format!("train u.toml --resume --set {setting}"));
         assert_eq!(desk.read("runs/u/weights.safetensors"), flow);
-        assert_eq!(desk.json("info runs/u")["methods"], serde_json::json!(["classifier"]));
+        assert_eq!(
+            desk.json("info runs/u")["methods"],
+            serde_json::json!(["classifier", "particles", "denoise", "value"])
+        );
         assert!(
             share(&numbers(&desk.run("sample runs/u --given treatment=drug -n 1000"), "marker_a"), |&a| a > 1.5) > 0.95
         );

@@ -131,7 +131,7 @@ fn a_damaged_or_newer_run_is_named() {
     }
     desk.write(
         "run/run.json",
-        String::from_utf8(desk.read("run/run.json")).unwrap().replace("\"format\":2", "\"format\":99"),
+        String::from_utf8(desk.read("run/run.json")).unwrap().replace("\"format\":3", "\"format\":99"),
     );
     desk.refuses("sample run", &["newer", "99"]);
     desk.refuses("sample configs", &["not a run folder"]);
