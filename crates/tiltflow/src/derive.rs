@@ -123,6 +123,7 @@ impl<'a> Model<'a> {
     }
 
     /// Trains `objective` into `folder`, leaving `closing` seconds of the time limit that began at `started`.
+    /// The folder must have passed [`Model::check_derived`].
     pub(crate) fn train_derived(
         &self,
         (manifest, objective): (&Manifest, &dyn Objective),
@@ -130,15 +131,12 @@ impl<'a> Model<'a> {
         (started, closing): (Instant, f64),
         observer: &dyn Observer,
     ) -> Result<(Model<'a>, Summary)> {
-        self.check_derived(manifest, folder, existing)?;
         let (lock, path) = (Lock::take(folder)?, |name| folder.join(name));
         // Another command may have got there first.
         if !self.check_derived(manifest, folder, existing)? {
             lock.clear()?;
         }
-        if path(files::WEIGHTS).exists() && !path(files::CHECKPOINT).exists() {
-            return Err(Error::in_file(folder, format!("it has no {} to carry on from", files::CHECKPOINT)));
-        }
+        lock.check_resumable()?;
         lock.remove(files::SUMMARY)?;
         manifest.write(folder)?;
         self.latent.iter().try_for_each(|latent| latent.save(folder))?;

@@ -113,8 +113,7 @@ impl Model<'_> {
     }
 
     fn mean_reward(&self, scorer: &Scorer, prompts: &Prompts, observer: &dyn Observer) -> Result<f64> {
-        let (count, root) =
-            (if self.flow.network.unet.is_some() { 64 } else { 2048 }, Stream::new(1, Purpose::Validation));
+        let (count, root) = (self.probes(), Stream::new(1, Purpose::Validation));
         let given: Given = (0..count as u64).map(|k| prompts.draw(&mut root.child(k).child(0))).collect();
         let draw = |part| self.draw_plain(part, &root, |sample| given.row(sample));
         let x = self.collect_chunks((count, self.chunk_rows(count)), &Quiet(observer), draw)?;

@@ -193,6 +193,14 @@ impl Lock {
         Ok(Self { folder: folder.into(), _file: file })
     }
 
+    /// Training afresh would replace weights that have lost their checkpoint.
+    pub fn check_resumable(&self) -> Result<()> {
+        if self.folder.join(WEIGHTS).exists() && !self.folder.join(CHECKPOINT).exists() {
+            return Err(Error::in_file(&self.folder, format!("it has no {CHECKPOINT} to carry on from")));
+        }
+        Ok(())
+    }
+
     pub fn remove(&self, name: &str) -> Result<()> {
         let path = self.folder.join(name);
         if path.exists() { fs::remove_file(&path).map_err(Error::io(&path)) } else { Ok(()) }

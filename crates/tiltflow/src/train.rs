@@ -150,9 +150,7 @@ impl Run<'_> {
         if is_complete && has_same_length {
             return finished();
         }
-        if path(files::WEIGHTS).exists() && !path(files::CHECKPOINT).exists() {
-            return Err(Error::in_file(self.folder, format!("it has no {} to carry on from", files::CHECKPOINT)));
-        }
+        self.lock.check_resumable()?;
         let split = dataset.split(&mut Stream::new(config.train.seed, Purpose::Split));
         let (rows, closing) = (Rows { dataset, split: &split }, Closing::plan(self.manifest, self.engine));
         let (latent, points) = self.stages(rows, &mut started)?;

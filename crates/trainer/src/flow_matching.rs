@@ -31,9 +31,8 @@ pub struct Rows<'a> {
     pub split: &'a Split,
 }
 
-/// The time of example `k`. One from each slice of equal probability lowers the gradient's variance.
-fn time(network: &Network, batch: &Batch, k: usize, stream: &mut Stream) -> f32 {
-    let draw = (k as f32 + stream.uniform()) / batch.size as f32;
+/// A training time for this network, from a uniform draw.
+fn time(network: &Network, draw: f32) -> f32 {
     network.unet.map_or_else(|| training_time(draw), |unet| image_time(draw, unet.shape[0] * unet.shape[1]))
 }
 
@@ -65,7 +64,7 @@ impl Rows<'_> {
         let (mut examples, mut given) = (Examples::default(), Vec::new());
         for k in part {
             let (row, mut stream) = self.pick(batch, k);
-            examples.times.push(time(network, batch, k, &mut stream));
+            examples.times.push(time(network, batch.slice(k, &mut stream)));
             self.dataset.draw_example(row, &mut stream, &mut examples.x1);
             self.dataset.given(row).clone_into(&mut given);
             edit(&mut given, &mut stream);

@@ -23,6 +23,13 @@ pub struct Batch {
     pub average: Vec<Tensor<2>>,
 }
 
+impl Batch {
+    /// A uniform draw for example `k`. One from each slice of equal probability lowers the gradient's variance.
+    pub(crate) fn slice(&self, k: usize, stream: &mut Stream) -> f32 {
+        (k as f32 + stream.uniform()) / self.size as f32
+    }
+}
+
 /// A loss on some weights.
 pub trait Objective: Sync {
     /// The weights that it takes.

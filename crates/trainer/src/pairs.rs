@@ -86,7 +86,7 @@ impl<'a> Pairs<'a> {
         split.held.iter().for_each(|&row| is_held[row] = true);
         let matched = engine.map(treated.iter().collect(), |(&(_, group), rows)| match &design.partners {
             Some(partners) => rows.iter().map(|&row| (partners[row], row)).collect(),
-            None => all.transport(&all.controls[group].0, rows, rounds, root.child(rows[0] as u64)),
+            None => all.transport(group, rows, rounds, root.child(rows[0] as u64)),
         });
         for (&(arm, group), pairs) in treated.keys().zip(matched) {
             let (held, pairs): (Vec<Pair>, Vec<Pair>) = pairs.into_iter().partition(|pair| is_held[pair.1]);
@@ -113,8 +113,8 @@ impl<'a> Pairs<'a> {
 
     /// The cost is the squared distance under the controls' covariance, of which only the cross term bears on a matching.
     /// Directions in which controls hardly vary are mostly noise, and must not decide a cell's fate.
-    fn transport(&self, controls: &[usize], treated: &[usize], rounds: usize, mut stream: Stream) -> Vec<Pair> {
-        let (mut treated, mut pairs, mean) = (treated.to_vec(), Vec::new(), self.mean(controls));
+    fn transport(&self, group: usize, treated: &[usize], rounds: usize, mut stream: Stream) -> Vec<Pair> {
+        let (mut treated, mut pairs, (controls, mean)) = (treated.to_vec(), Vec::new(), &self.controls[group]);
         let centred =
             |rows: &[usize]| DMatrix::from_fn(self.width, rows.len(), |axis, k| self.point(rows[k])[axis] - mean[axis]);
         for _ in 0..rounds {

@@ -29,23 +29,19 @@ impl Objective for Transition<'_> {
         for k in part {
             let mut stream = batch.stream.child(k as u64);
             // A response may be far larger than the noise, and is then settled early. New pairs leave little to memorise there.
-            examples.times.push(time_at(((k as f32 + stream.uniform()) / batch.size as f32).powf(1.5)));
+            examples.times.push(time_at(batch.slice(k, &mut stream).powf(1.5)));
             let own = self.pairs.pick(batch.held_out, &mut stream);
             let loan = (!batch.held_out).then(|| self.pairs.borrow(own.1, &mut stream)).flatten();
             let ((before, after), start) =
                 (loan.as_ref().map_or(own, |loan| (loan.before, loan.lender.1)), examples.x1.len());
             rows.dataset.encoded.draw(after, &mut stream, &mut examples.x1);
             let mut given = [&rows.dataset.given(after)[..conditions.width() - dim], state(before)].concat();
-            match loan {
-                Some(loan) => {
-                    let gaps = state(before).iter().zip(state(loan.lender.0)).take(flow.reals);
-                    examples.x1[start..].iter_mut().zip(gaps).for_each(|(x1, (own, lent))| *x1 += own - lent);
-                    // With no state it would pass for one of the data's own rows.
-                    let kept = given.clone();
-                    drop_conditions(conditions, dropout, &mut given, &mut stream);
-                    given[conditions.width() - dim..].copy_from_slice(&kept[conditions.width() - dim..]);
-                }
-                None => drop_conditions(conditions, dropout, &mut given, &mut stream),
+            drop_conditions(conditions, dropout, &mut given, &mut stream);
+            if let Some(loan) = loan {
+                let gaps = state(before).iter().zip(state(loan.lender.0)).take(flow.reals);
+                examples.x1[start..].iter_mut().zip(gaps).for_each(|(x1, (own, lent))| *x1 += own - lent);
+                // With no state it would pass for one of the data's own rows.
+                given[conditions.width() - dim..].copy_from_slice(state(before));
             }
             examples.given.push(&given);
             examples.noise.push(stream);

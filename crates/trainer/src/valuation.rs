@@ -54,7 +54,7 @@ impl Objective for Valuation<'_> {
         for k in part {
             let mut stream = batch.stream.child(k as u64);
             let row = stream.sample(&self.pickers[usize::from(batch.held_out)]);
-            let t = time_at(((k as f32 + stream.uniform()) / batch.size as f32).powf(1.5));
+            let t = time_at(batch.slice(k, &mut stream).powf(1.5));
             x.extend(self.x1[row * dim..][..dim].iter().map(|x1| t * x1 + (1.0 - t) * stream.normal()));
             times.push(t);
             given.push(self.given.row(row));

@@ -12,8 +12,6 @@ use crate::{
     steering::{Steering, aims},
 };
 
-/// The plain samples that give the mean reward before: of rows, and of images for a U-Net.
-const PROBES: (usize, usize) = (2048, 64);
 /// A program is given this many chunks at once.
 const CHUNKS_AT_ONCE: usize = 16;
 
@@ -34,6 +32,13 @@ pub(super) struct Pool {
     pub rewards: Vec<f64>,
 }
 
+impl Model<'_> {
+    /// The plain samples that give a mean reward.
+    pub(crate) fn probes(&self) -> usize {
+        if self.flow.network.unet.is_some() { 64 } else { 2048 }
+    }
+}
+
 impl<'a> Rewarded<'a> {
     pub fn new(
         model: &'a Model,
@@ -52,7 +57,7 @@ impl<'a> Rewarded<'a> {
             "with a reward, --exact needs --method particles",
         )?;
         let mut rewarded = Self { scorer, method: (tilt.beta != 0.0).then_some(method), value: None, before: 0.0 };
-        let count = if model.flow.network.unet.is_some() { PROBES.1 } else { PROBES.0 };
+        let count = model.probes();
         // A program may be slow, so it is spared a probe larger than the job. A saved value needs the same one each time.
         let is_spared = !rewarded.scorer.has_gradient() && method != RewardMethod::Value;
         let count = if is_spared { count.min(request.n.saturating_mul(steering.query.rows).max(128)) } else { count };
