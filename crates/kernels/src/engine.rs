@@ -95,6 +95,11 @@ impl Engine {
         &self.name
     }
 
+    /// Whether the device is a GPU, on which each operation has a fixed cost.
+    pub fn is_gpu(&self) -> bool {
+        self.is_gpu
+    }
+
     /// How many parts of a batch run at once: one for each CPU thread, or one on a GPU.
     pub fn lanes(&self) -> usize {
         if self.is_gpu { 1 } else { self.pool.current_num_threads() }

@@ -11,7 +11,7 @@ use burn::{
             ops::{Backward, Ops, OpsKind},
         },
     },
-    tensor::Tensor,
+    tensor::{Device, Tensor},
 };
 
 use crate::matrix::Matrix;
@@ -29,7 +29,11 @@ pub(crate) trait Kernel: Debug + Send + 'static {
 
 /// Whether the kernels can run on this tensor.
 pub(crate) fn on_cpu(tensor: &Tensor<2>) -> bool {
-    matches!(tensor.device().without_autodiff().as_dispatch(), DispatchDevice::Flex(_))
+    is_cpu(&tensor.device().without_autodiff())
+}
+
+pub(crate) fn is_cpu(device: &Device) -> bool {
+    matches!(device.as_dispatch(), DispatchDevice::Flex(_))
 }
 
 /// Runs `kernel` on CPU tensors, and records it if any of them is tracked.

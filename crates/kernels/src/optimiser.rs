@@ -1,19 +1,18 @@
-//! One parameter's update by AdamW or Muon, with its running average.
+//! Updates by AdamW and Muon, with each parameter's running average.
 
 use burn::tensor::Tensor;
 
 use crate::{
     fused::on_cpu,
-    matrix::{Matrix, product, product_with_transpose},
-    simd::{add_to, dot, vectorised},
+    matrix::Matrix,
+    orthogonal::orthogonalise,
+    simd::{add_to, vectorised},
 };
 
 const ADAM_BETAS: (f32, f32) = (0.9, 0.99);
 const ADAM_EPSILON: f32 = 1e-8;
 const MUON_BETA: f32 = 0.95;
-/// Quintics, each the closest to 1 on the range that the one before leaves (Amsel et al. 2025).
-/// Together they take any singular value from 0.01 to 1 into 0.7 to 1.3, which is all that Muon needs.
-const NEWTON_SCHULZ: [[f32; 3]; 3] = [[7.2182, -19.547, 13.7314], [3.9325, -3.3997, 0.7723], [2.6863, -1.9814, 0.4463]];
+
 /// Keeps the moments of unused weights from decaying into subnormals, which are slow.
 const TINY: f32 = 1e-15;
 
@@ -93,14 +92,22 @@ pub fn adamw(slots: Slots, parts: Vec<Tensor<2>>, rates: Rates) -> Slots {
 
 /// Muon (Jordan et al. 2024): a step along the orthogonalised Nesterov momentum, scaled to the
 /// size of an AdamW step so that the two share one rate (Liu et al. 2025).
-pub fn muon(slots: Slots, parts: Vec<Tensor<2>>, rates: Rates) -> Slots {
-    let g = sum(parts) * rates.scale + TINY;
-    let first = slots.first * MUON_BETA + g.clone();
-    let direction = orthogonalise(first.clone() * MUON_BETA + g);
-    let [rows, columns] = direction.dims();
-    let stride = rates.rate * 0.2 * (rows.max(columns) as f32).sqrt();
-    let weight = slots.weight * (1.0 - rates.rate * rates.decay) - direction * stride;
-    Slots { average: follow(slots.average, &weight, rates.averaging), weight, first, second: slots.second }
+///
+/// Each of the `group` has its gradient's parts. Their shorter sides must be equal, and a GPU takes them all at once.
+pub fn muon(group: Vec<(Slots, Vec<Tensor<2>>)>, rates: Rates) -> Vec<Slots> {
+    let accelerate = |(slots, parts): (Slots, _)| {
+        let g = sum(parts) * rates.scale + TINY;
+        let first = slots.first * MUON_BETA + g.clone();
+        (first.clone() * MUON_BETA + g, Slots { first, ..slots })
+    };
+    let (momenta, group): (Vec<_>, Vec<_>) = group.into_iter().map(accelerate).unzip();
+    let step = |(slots, direction): (Slots, Tensor<2>)| {
+        let [rows, columns] = direction.dims();
+        let stride = rates.rate * 0.2 * (rows.max(columns) as f32).sqrt();
+        let weight = slots.weight * (1.0 - rates.rate * rates.decay) - direction * stride;
+        Slots { average: follow(slots.average, &weight, rates.averaging), weight, ..slots }
+    };
+    group.into_iter().zip(orthogonalise(momenta)).map(step).collect()
 }
 
 fn sum(parts: Vec<Tensor<2>>) -> Tensor<2> {
@@ -109,43 +116,4 @@ fn sum(parts: Vec<Tensor<2>>) -> Tensor<2> {
 
 fn follow(average: Tensor<2>, weight: &Tensor<2>, averaging: f32) -> Tensor<2> {
     (weight.clone() - average.clone()) * averaging + average
-}
-
-fn orthogonalise(x: Tensor<2>) -> Tensor<2> {
-    let [rows, columns] = x.dims();
-    if rows > columns {
-        return orthogonalise(x.transpose()).transpose();
-    }
-    NEWTON_SCHULZ.into_iter().fold(normalise(x), |x, [a, b, c]| {
-        let gram = gram(&x);
-        multiply_add(a, x.clone(), 1.0, multiply_add(b, gram.clone(), c, gram.clone(), gram), x)
-    })
-}
-
-/// x over its Frobenius norm. burn's own CPU sum is parallel, and its bits could vary between runs.
-fn normalise(x: Tensor<2>) -> Tensor<2> {
-    if !on_cpu(&x) {
-        return x.clone() / (x.square().sum().sqrt().reshape([1, 1]) + 1e-7);
-    }
-    let x = Matrix::from(x);
-    let norm = vectorised!(dot(x.values(), x.values())).sqrt();
-    Tensor::from(x) * (1.0 / (norm + 1e-7))
-}
-
-/// x·xᵀ.
-fn gram(x: &Tensor<2>) -> Tensor<2> {
-    if !on_cpu(x) {
-        return x.clone().matmul(x.clone().transpose());
-    }
-    let x = Matrix::from(x.clone());
-    Matrix::new(product_with_transpose(&x, &x), x.rows()).into()
-}
-
-/// keep·c + scale·a·b.
-fn multiply_add(keep: f32, c: Tensor<2>, scale: f32, a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {
-    if !on_cpu(&c) {
-        return c * keep + a.matmul(b) * scale;
-    }
-    let [a, b, c] = [a, b, c].map(Matrix::from);
-    Matrix::new(product(scale, a.view(), b.view(), Some((keep, c.values().to_vec()))), c.rows()).into()
 }

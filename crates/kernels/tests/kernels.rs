@@ -180,7 +180,8 @@ fn the_first_adamw_step_follows_the_sign_of_the_summed_gradient() {
 fn a_muon_step_is_nearly_orthogonal_and_goes_downhill() {
     for (rows, columns) in [(16, 64), (64, 16)] {
         let gradient = normal(1, rows, columns);
-        let step = muon(Slots::new(gradient.zeros_like()), vec![gradient.clone()], RATES).weight / (0.1 * 0.2 * 8.0);
+        let step = muon(vec![(Slots::new(gradient.zeros_like()), vec![gradient.clone()])], RATES).remove(0).weight
+            / (0.1 * 0.2 * 8.0);
         assert!(download(step.clone() * gradient).iter().sum::<f32>() < 0.0);
         let step = if rows < columns { step } else { step.transpose() };
         let gram = download(step.clone().matmul(step.transpose()) - Tensor::eye(16, &Device::flex()));

@@ -4,7 +4,7 @@
 //! on its own, which holds all its evidence and none of the spare noise.
 
 use burn::tensor::{Device, Tensor};
-use tiltflow_kernels::{Layout, Stream, block_softmax, upload};
+use tiltflow_kernels::{Layout, Stream, block_softmax, upload, upload_rows};
 
 use crate::{Network, Time, flow::unit, path::variance_at};
 
@@ -37,6 +37,8 @@ impl Reader {
     /// Factors for x: `f` gives that of the real values and that of the categories.
     pub fn by_kind(&self, t: &Time, f: impl Fn(f32) -> (f32, f32)) -> Tensor<2> {
         let (reals, logits) = (self.layout.reals(), self.layout.width() - self.layout.reals());
+        // One column serves for all where there is one kind, and spares a GPU an upload as large as the batch.
+        let reals = if logits == 0 && t.values().len() > 1 { 1 } else { reals };
         t.rows(&self.device, |t| {
             let (real, logit) = f(t);
             std::iter::repeat_n(real, reals).chain(std::iter::repeat_n(logit, logits))
@@ -78,19 +80,17 @@ impl Reader {
         x1: &mut [f32],
         times: &[f32],
         noise: Vec<Stream>,
-        seen: impl Fn(&mut f32, f32, f32),
+        seen: impl Fn(&mut f32, f32, f32) + Sync,
     ) -> Tensor<2> {
-        let mut x = Vec::with_capacity(x1.len());
-        for ((row, &t), mut noise) in x1.chunks_exact_mut(self.layout.width()).zip(times).zip(noise) {
-            let (reals, hot) = row.split_at_mut(self.layout.reals());
-            x.extend(reals.iter_mut().map(|value| {
-                let (x1, epsilon) = (*value, noise.normal());
+        let rows = x1.chunks_exact_mut(self.layout.width()).zip(times).zip(noise).collect();
+        upload_rows(rows, self.layout.width(), &self.device, |((row, &t), mut noise), x| {
+            let ((reals, hot), blur) = (row.split_at_mut(self.layout.reals()), variance_at(t, SPREAD * SPREAD).sqrt());
+            for (x, value) in x.iter_mut().zip(&mut *reals) {
+                let epsilon = noise.normal();
+                *x = t * *value + (1.0 - t) * epsilon;
                 seen(value, epsilon, t);
-                t * x1 + (1.0 - t) * epsilon
-            }));
-            let blur = variance_at(t, SPREAD * SPREAD).sqrt();
-            x.extend(hot.iter().map(|hot| t * RADIUS * hot + blur * noise.normal()));
-        }
-        upload(x, times.len(), &self.device)
+            }
+            x[reals.len()..].iter_mut().zip(hot).for_each(|(x, hot)| *x = t * RADIUS * *hot + blur * noise.normal());
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! One batch of samples, from noise that belongs to each sample.
 
 use burn::tensor::Tensor;
-use tiltflow_kernels::{Stream, upload};
+use tiltflow_kernels::{Stream, normals};
 use tiltflow_model::{Field, Given, path::grid};
 
 use crate::{Aim, Error, Guided, Method, Models, Solver, Velocity, finite};
@@ -86,6 +86,5 @@ impl Sampler {
 
 /// A standard normal row from each stream.
 pub fn noise(field: &dyn Field, streams: &mut [Stream]) -> Tensor<2> {
-    let rows = streams.len();
-    upload(streams.iter_mut().flat_map(|stream| stream.normals(field.dim())).collect(), rows, field.device())
+    normals(streams, field.dim(), field.device())
 }

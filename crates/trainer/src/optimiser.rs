@@ -1,5 +1,7 @@
 //! One training step, which reads nothing back from the device.
 
+use std::collections::BTreeMap;
+
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 use tiltflow_kernels::{Engine, Rates, Slots, adamw, muon};
@@ -58,14 +60,26 @@ impl Optimiser {
             Ok((loss.inner(), gradients.into_iter()))
         });
         let mut lanes = lanes.into_iter().collect::<Result<Vec<_>, Error>>()?;
-        let work = self.slots.drain(..).zip(&self.parameters).map(|(slots, parameter)| {
-            (slots, parameter.role, lanes.iter_mut().filter_map(|(_, gradients)| gradients.next()).collect())
+        let mut groups = BTreeMap::<_, (Vec<usize>, Vec<_>)>::new();
+        for (index, (slots, Parameter { role, shape, .. })) in self.slots.drain(..).zip(&self.parameters).enumerate() {
+            let is_muon = (*role, self.method) == (Role::Hidden, Method::Muon);
+            // A CPU's lanes share out single parameters. A GPU is spared launches by taking like ones together.
+            let key = (is_muon, if is_muon && engine.is_gpu() { shape[0].min(shape[1]) } else { index });
+            let (indices, group) = groups.entry(key).or_default();
+            indices.push(index);
+            group.push((slots, lanes.iter_mut().filter_map(|(_, gradients)| gradients.next()).collect()));
+        }
+        let updated = engine.map(groups.into_iter().collect(), |((is_muon, _), (indices, group))| {
+            let decay = if self.parameters[indices[0]].role == Role::Bias { 0.0 } else { rates.decay };
+            let slots = match is_muon {
+                true => muon(group, rates),
+                false => {
+                    group.into_iter().map(|(slots, parts)| adamw(slots, parts, Rates { decay, ..rates })).collect()
+                }
+            };
+            indices.into_iter().zip(slots)
         });
-        self.slots = engine.map(work.collect(), |(slots, role, parts)| match (role, self.method) {
-            (Role::Hidden, Method::Muon) => muon(slots, parts, rates),
-            (Role::Bias, _) => adamw(slots, parts, Rates { decay: 0.0, ..rates }),
-            _ => adamw(slots, parts, rates),
-        });
+        self.slots = updated.into_iter().flatten().collect::<BTreeMap<_, _>>().into_values().collect();
         Ok(lanes.into_iter().map(|(loss, _)| loss).reduce(|sum, loss| sum + loss).expect("a batch has a part"))
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use burn::tensor::Tensor;
 use rand::Rng;
-use tiltflow_kernels::{Stream, upload};
+use tiltflow_kernels::{Stream, normals, upload};
 use tiltflow_model::{Coder, Conditions, Given, Network, Parameter, Time, path::training_time};
 
 use super::{Coders, pick};
@@ -149,11 +149,6 @@ impl Encoding<'_> {
         let output = network.forward(companion, Tensor::cat(inputs, 1), &t, &network.embed(companion, &given), None);
         (output - target).square().sum().reshape([1, 1]) * (COMPANY / 2.0)
     }
-}
-
-fn normals(streams: &mut [Stream], width: usize, device: &burn::tensor::Device) -> Tensor<2> {
-    let rows = streams.len();
-    upload(streams.iter_mut().flat_map(|stream| stream.normals(width)).collect(), rows, device)
 }
 
 impl Objective for Encoding<'_> {
