@@ -56,12 +56,12 @@ class Flow(nn.Module):
 class Mlp(Flow):
     """crates/model/src/mlp.rs."""
 
-    def __init__(self, inputs: int, width: int, depth: int) -> None:
+    def __init__(self, inputs: int, width: int, depth: int, outputs: int | None = None) -> None:
         super().__init__(inputs, width)
         self.input = nn.Linear(inputs, width)
         self.up = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(depth))
         self.down = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(depth))
-        self.output = nn.Linear(width, inputs)
+        self.output = nn.Linear(width, outputs or inputs)
 
     def body(self, x: Tensor, context: Tensor) -> Tensor:
         h = self.input(x) + context

@@ -3,7 +3,7 @@
 use burn::tensor::{Tensor, activation::softmax};
 use tiltflow_kernels::{Activation::Identity, dense, upload};
 
-use crate::{Conditions, Given, Parameter, Role, mlp};
+use crate::{Conditions, Given, Network, Parameter, Role, calls, mlp};
 
 /// How a coder takes in conditions, before each block.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,8 +62,16 @@ impl Coder {
         all
     }
 
+    /// The MLP that does about as much work.
+    fn nearest_network(&self) -> Network {
+        let &Self { inputs, outputs, width, depth, .. } = self;
+        let width = if depth > 0 { width } else { outputs };
+        Network { inputs, outputs, width, depth, conditions: Conditions::default(), unet: None }
+    }
+
     /// `[rows, inputs]` to `[rows, outputs]`. `given` is read only if it has a [`Reading`].
     pub fn forward(&self, weights: &[Tensor<2>], mut h: Tensor<2>, given: &Given) -> Tensor<2> {
+        calls::note(|| self.nearest_network(), weights, &h);
         let (mut weights, rows, device) = (weights.iter(), h.dims()[0], h.device().without_autodiff());
         let mut next = || weights.next().expect("the weights are a coder's");
         if self.depth > 0 {

@@ -2,6 +2,7 @@
 //!
 //! Everything here is in model units, where data has about zero mean and unit spread.
 
+pub mod calls;
 mod classifier;
 mod coder;
 mod field;

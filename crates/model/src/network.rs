@@ -4,7 +4,7 @@ use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 use tiltflow_kernels::{Activation, dense, upload};
 
-use crate::{Conditions, Given, Parameter, Role, Time, Unet, mlp, path::progress};
+use crate::{Conditions, Given, Parameter, Role, Time, Unet, calls, mlp, path::progress};
 
 const HARMONICS: usize = 8;
 
@@ -73,6 +73,7 @@ impl Network {
         embedding: &Tensor<2>,
         skip: Option<&Tensor<2>>,
     ) -> Tensor<2> {
+        calls::note(|| self.clone(), weights, &x);
         let time = dense(Activation::Identity, t.rows(&x.device().without_autodiff(), time_features), &weights[1], []);
         match self.unet {
             Some(unet) => skip
