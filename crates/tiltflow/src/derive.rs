@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 use tiltflow_data::{Dataset, Digest};
 use tiltflow_kernels::download;
-use tiltflow_trainer::{Objective, Prompts, Training};
+use tiltflow_trainer::{Objective, Prompts, Training, save_weights};
 
 use crate::{
     Error, Existing, Model, Observer, Request, Result, Silent, Summary,
@@ -147,7 +147,10 @@ impl<'a> Model<'a> {
             Training::open(engine, objective, settings.clone(), &path(files::CHECKPOINT), &path(files::WEIGHTS))?;
         let best = run.complete(&mut training, settings, started, files::LOSS_LOG, None)?;
         plot::losses(&training.progress().log).save(&path(files::LOSS_PLOT))?;
-        let model = Model { latent: self.latent.clone(), ..Model::of_flow(folder, manifest, training.best(), engine) };
+        // Any network that served only to teach is left to the checkpoint.
+        let weights = manifest.flow.final_weights(&training.best()).to_vec();
+        save_weights(&path(files::WEIGHTS), &manifest.flow.saved_parameters(), &weights)?;
+        let model = Model { latent: self.latent.clone(), ..Model::of_flow(folder, manifest, weights, engine) };
         let request = Request::new(if model.codec.shape.is_some() { 64 } else { 500 });
         // A run that needs every condition has nothing to show with none.
         if let Ok(job) = Job::new(&model, &request, &Silent) {

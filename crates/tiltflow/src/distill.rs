@@ -26,10 +26,13 @@ impl Model<'_> {
             self.prompts(saved, &vec![f32::NAN; self.codec.given_width()], saved.manifest.config.train.dropout)?;
         let objective = Distillation {
             student: &manifest.flow,
+            flow: &self.flow,
             teacher: self.field.as_ref(),
             weights: saved.start(),
             prompts: &prompts,
             is_guided: self.has_nulls && !prompts.fixed.is_empty(),
+            // Regression alone serves an MLP.
+            has_critic: is_unet && self.needs_score("a critic").is_ok(),
         };
         Ok(self.train_derived((&manifest, &objective), (run.as_ref(), existing), (started, 0.3), observer)?.1)
     }

@@ -69,6 +69,11 @@ impl<'a> Incoming<'a> {
             .ok_or_else(|| self.damaged("it holds no progress"))
     }
 
+    /// Whether it holds a matrix of this name.
+    pub fn has(&self, name: &str) -> bool {
+        SafeTensors::read_metadata(&self.bytes).is_ok_and(|(_, header)| header.info(name).is_some())
+    }
+
     pub fn take(&self, prefix: &str, parameters: &[Parameter], device: &Device) -> Result<Vec<Tensor<2>>> {
         let tensors = SafeTensors::deserialize(&self.bytes).map_err(|cause| self.damaged(cause))?;
         let take = |Parameter { name, shape, .. }: &Parameter| {

@@ -11,17 +11,25 @@ use tiltflow_model::{
 };
 use tiltflow_sampler::{Solver, noise};
 
-use crate::{Batch, Error, Objective, Prompts};
+use crate::{Batch, Error, Objective, Prompts, critic::matching_loss};
 
 /// The share of the steps that teach guidance, which costs the teacher twice as much.
 const GUIDED: f32 = 0.3;
 /// An error's root mean square beyond which it costs only in proportion. A square would blur where paths part.
 const BEND: f32 = 0.03;
 
+/// Beside a critic, the weight of the single jump's regression, which would pull it back towards a blur.
+const ANCHOR: f32 = 0.1;
+
+/// How the names of a critic's weights start. They follow the student's.
+pub(crate) const CRITIC: &str = "critic.";
+
 /// Trains a student. An example is one path of the teacher, and every jump along it.
 pub struct Distillation<'a> {
     /// The student, from [`Flow::student`].
     pub student: &'a Flow,
+    /// The teacher's definition.
+    pub flow: &'a Flow,
     /// The teacher.
     pub teacher: &'a dyn Field,
     /// Its final weights.
@@ -30,6 +38,8 @@ pub struct Distillation<'a> {
     pub prompts: &'a Prompts,
     /// Whether the teacher can be guided.
     pub is_guided: bool,
+    /// Whether a critic corrects the single jump, which needs the teacher's score.
+    pub has_critic: bool,
 }
 
 impl Distillation<'_> {
@@ -67,14 +77,21 @@ impl Distillation<'_> {
 
 impl Objective for Distillation<'_> {
     fn parameters(&self) -> Vec<Parameter> {
-        self.student.network.parameters()
+        let critic = self.flow.network.parameters().into_iter().filter(|_| self.has_critic);
+        self.student
+            .network
+            .parameters()
+            .into_iter()
+            .chain(critic.map(|parameter| parameter.prefixed(CRITIC)))
+            .collect()
     }
 
-    /// The student's further conditions start with no effect.
+    /// The student's further conditions start with no effect, and a critic starts as the teacher.
     fn start(&self) -> Option<Vec<Tensor<2>>> {
         let ([rows, width], mut weights) = (self.parameters()[0].shape, self.weights.to_vec());
         let further = Tensor::zeros([rows - weights[0].dims()[0], width], self.teacher.device());
         weights[0] = Tensor::cat(vec![weights[0].clone(), further], 0);
+        weights.extend(self.weights.iter().filter(|_| self.has_critic).cloned());
         Some(weights)
     }
 
@@ -90,7 +107,7 @@ impl Objective for Distillation<'_> {
         true
     }
 
-    fn loss(&self, weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Result<Tensor<2>, Error> {
+    fn loss(&self, mut weights: Vec<Tensor<2>>, batch: &Batch, part: Range<usize>) -> Result<Tensor<2>, Error> {
         let is_guided = self.is_guided && !batch.held_out && batch.stream.clone().uniform() < GUIDED;
         let mut streams: Vec<Stream> = part.map(|k| batch.stream.child(k as u64)).collect();
         let given: Given = streams.iter_mut().map(|stream| self.prompts.draw(stream)).collect();
@@ -98,6 +115,7 @@ impl Objective for Distillation<'_> {
         let scale =
             |stream: &mut Stream| if is_guided { (stream.uniform() * (STRONGEST + 0.3) - 0.3).max(0.0) } else { 1.0 };
         let scales: Vec<f32> = streams.iter_mut().map(scale).collect();
+        let critic = weights.split_off(self.weights.len());
         let (student, finest) = (self.student.with(weights), JUMPS[JUMPS.len() - 1]);
         let knots = student.knots(Some(finest)).expect("a student has knots");
         let points = self.paths(&given, &scales, &mut streams, &knots)?;
@@ -114,6 +132,15 @@ impl Objective for Distillation<'_> {
         }
         let error = student.velocity(Tensor::cat(starts, 0), &Time::each(times), &student.embed(&rows))
             - Tensor::cat(targets, 0);
-        Ok(((error.square().mean_dim(1) + BEND * BEND).sqrt() - BEND).sum().reshape([1, 1]))
+        let single = if self.has_critic { ANCHOR } else { 1.0 };
+        let shares = (0..rows.rows()).map(|row| if row < given.rows() { single } else { 1.0 }).collect();
+        let errors = (error.square().mean_dim(1) + BEND * BEND).sqrt() - BEND;
+        let loss = (errors * upload(shares, rows.rows(), self.teacher.device())).sum().reshape([1, 1]);
+        if critic.is_empty() || batch.held_out {
+            return Ok(loss);
+        }
+        // The matching term's value means nothing, so only its gradient is kept.
+        let matching = matching_loss([&student, &self.flow.with(critic), self.teacher], &given, &mut streams);
+        Ok(loss + matching.clone() - matching.without_autodiff())
     }
 }

@@ -4,6 +4,7 @@ mod assignment;
 mod checkpoint;
 mod classification;
 mod coupling;
+mod critic;
 mod distillation;
 mod flow_matching;
 pub mod latent;

@@ -13,6 +13,7 @@ use tiltflow_model::{initial_weights, with_early};
 use crate::{
     Batch, Error, Objective, Optimiser, Progress, Record, Settings,
     checkpoint::{Incoming, Outgoing},
+    distillation::CRITIC,
     save_weights,
 };
 
@@ -80,14 +81,17 @@ impl<'a> Training<'a> {
         if checkpoint.exists() {
             let file = Incoming::open(checkpoint)?;
             (progress, loss) = serde_json::from_str(&file.note()?).map_err(|cause| file.damaged(cause))?;
-            let take = |prefix: &str| file.take(prefix, &parameters, device);
+            // A student saved before there were critics gets a new one.
+            let is_new = |name: &str| name.starts_with(CRITIC) && !file.has(&format!("weight.{name}"));
+            let held = parameters.iter().take_while(|parameter| !is_new(&parameter.name)).count();
+            let take = |prefix: &str| file.take(prefix, &parameters[..held], device);
             let saved = take("weight.")?
                 .into_iter()
                 .zip(take("average.")?)
                 .zip(take("first.")?.into_iter().zip(take("second.")?));
-            optimiser.slots =
-                saved.map(|((weight, average), (first, second))| Slots { weight, average, first, second }).collect();
-            best = take("best.")?;
+            let saved = saved.map(|((weight, average), (first, second))| Slots { weight, average, first, second });
+            optimiser.slots.splice(..held, saved);
+            best.splice(..held, take("best.")?);
             snapshots =
                 progress.snapshots.iter().map(|step| take(&format!("step{step}."))).collect::<Result<_, _>>()?;
         }

@@ -45,6 +45,13 @@ fn a_folder_trains_a_unet_that_every_command_can_use() {
     }
     assert!(desk.json("sweep runs/bars --guidance 1 -n 30")[0]["probability"].as_f64().unwrap() > 0.9);
 
+    desk.run("distill runs/bars --steps 150 --out fast");
+    desk.run("sample fast -n 40 --steps 1 --given label=across --out jumped.npy");
+    let [teacher, student] = ["made.npy", "jumped.npy"].map(|name| Array::read(&desk.path(name)).unwrap().values);
+    let blurred = |pixels: &[f64]| share(pixels, |value| (35.0..80.0).contains(value));
+    println!("blurred: {} {}", blurred(&teacher), blurred(&student));
+    assert!(blurred(&student) < 0.2 && share(&student, |&value| value > 80.0) > 0.1);
+
     // Dim files stay as dim as they were.
     desk.run("sample runs/bars -n 60 --out made");
     let first = image::open(desk.path("made/00.png")).unwrap();
