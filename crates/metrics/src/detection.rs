@@ -36,38 +36,38 @@ fn boost(columns: &[Vec<u8>], train: std::ops::Range<usize>) -> Vec<f32> {
             [(row % 2) as f32 - chance, chance * (1.0 - chance)]
         };
         let derivatives: Vec<[f32; 2]> = train.clone().map(derivatives).collect();
-        let mut nodes = vec![0usize; scores.len()];
-        let sums_by = |nodes: &[usize], count: usize, slot: &dyn Fn(usize, usize) -> usize| {
-            let mut sums = vec![[0.0f32; 2]; count];
-            for (row, [slope, curvature]) in train.clone().zip(&derivatives) {
-                let sum = &mut sums[slot(nodes[row], row)];
-                *sum = [sum[0] + slope, sum[1] + curvature];
-            }
-            sums
-        };
+        let mut nodes = vec![0u8; scores.len()];
         for level in 0..DEPTH {
             // Each node's best (gain, column, last bin on the left).
             let mut best = vec![(0.0, 0, u8::MAX); 1 << level];
             for (index, column) in columns.iter().enumerate() {
-                let histograms =
-                    sums_by(&nodes, (BINS + 1) << level, &|node, row| node * (BINS + 1) + usize::from(column[row]));
+                let slots = nodes[train.clone()].iter().zip(&column[train.clone()]);
+                let slots = slots.map(|(&node, &bin)| usize::from(node) * (BINS + 1) + usize::from(bin));
+                let histograms = sums_by(slots, &derivatives, (BINS + 1) << level);
                 for (best, histogram) in best.iter_mut().zip(histograms.chunks_exact(BINS + 1)) {
                     let (gain, bin) = best_cut(histogram);
                     *best = if gain > best.0 { (gain, index, bin) } else { *best };
                 }
             }
-            nodes
-                .iter_mut()
-                .enumerate()
-                .for_each(|(row, node)| *node = 2 * *node + usize::from(columns[best[*node].1][row] > best[*node].2));
+            for (row, node) in nodes.iter_mut().enumerate() {
+                let (_, column, last) = best[usize::from(*node)];
+                *node = 2 * *node + u8::from(columns[column][row] > last);
+            }
         }
-        let leaves = sums_by(&nodes, 1 << DEPTH, &|node, _| node);
-        scores
-            .iter_mut()
-            .zip(nodes)
-            .for_each(|(score, node)| *score += RATE * leaves[node][0] / (leaves[node][1] + RIDGE));
+        let leaves = sums_by(nodes[train.clone()].iter().map(|&node| node.into()), &derivatives, 1 << DEPTH);
+        let moves: Vec<f32> = leaves.iter().map(|[slope, curvature]| RATE * slope / (curvature + RIDGE)).collect();
+        scores.iter_mut().zip(nodes).for_each(|(score, node)| *score += moves[usize::from(node)]);
     }
     scores
+}
+
+/// The sum of the rows' derivatives in each of `count` slots.
+fn sums_by(slots: impl Iterator<Item = usize>, derivatives: &[[f32; 2]], count: usize) -> Vec<[f32; 2]> {
+    let mut sums = vec![[0.0f32; 2]; count];
+    for (slot, [slope, curvature]) in slots.zip(derivatives) {
+        sums[slot] = [sums[slot][0] + slope, sums[slot][1] + curvature];
+    }
+    sums
 }
 
 fn best_cut(histogram: &[[f32; 2]]) -> (f32, u8) {

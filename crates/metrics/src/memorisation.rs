@@ -8,6 +8,10 @@ use crate::{Side, Variable, variable::choose};
 /// Cell comparisons to spend on each side. Every real row is searched, so a larger table gets fewer probes.
 const BUDGET: usize = 2_000_000_000;
 
+/// A block of real rows stays in cache while this many probes pass over it.
+const PROBES_AT_ONCE: usize = 32;
+const BLOCK: usize = 512;
+
 /// Samples against the yardstick of the real rows themselves, each compared with all the others.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Memorisation {
@@ -26,21 +30,14 @@ pub fn memorisation(variables: &[Variable]) -> Memorisation {
     let rows = columns[0][0].len();
     let probes = (BUDGET / (rows * columns.len())).clamp(100, 2000);
     let [real, made] = [Side::Real, Side::Made].map(|side| {
-        let nearest = |probe: usize| {
-            let mut distances = vec![0.0f32; rows];
-            for column in &columns {
-                let value = column[side as usize][probe];
-                distances
-                    .iter_mut()
-                    .zip(&column[0])
-                    .for_each(|(distance, other)| *distance += (value - other).abs().min(1.0));
-            }
-            if side == Side::Real {
-                distances[probe] = f32::MAX;
-            }
-            distances.into_iter().fold(f32::MAX, f32::min)
+        let probes = choose(columns[0][side as usize].len(), probes);
+        let search = |probes| {
+            pulp::Arch::new().dispatch(
+                #[inline(always)]
+                || nearest(&columns, side, probes),
+            )
         };
-        choose(columns[0][side as usize].len(), probes).into_par_iter().map(nearest).collect::<Vec<f32>>()
+        probes.par_chunks(PROBES_AT_ONCE).flat_map_iter(search).collect::<Vec<f32>>()
     });
     let zeros = |distances: &[f32]| {
         distances.iter().filter(|&&distance| distance == 0.0).count() as f64 / distances.len() as f64
@@ -54,20 +51,46 @@ pub fn memorisation(variables: &[Variable]) -> Memorisation {
     }
 }
 
+/// Each probe's distance to the nearest real row other than itself.
+#[inline(always)]
+fn nearest(columns: &[[Vec<f32>; 2]], side: Side, probes: &[usize]) -> Vec<f32> {
+    // Distances are ordered as their bits are, whose least the compiler can find in vectors.
+    let (rows, mut least) = (columns[0][0].len(), vec![f32::MAX.to_bits(); probes.len()]);
+    for start in (0..rows).step_by(BLOCK) {
+        for (least, &probe) in least.iter_mut().zip(probes) {
+            let distances = &mut [0.0f32; BLOCK][..BLOCK.min(rows - start)];
+            for column in columns {
+                let value = column[side as usize][probe];
+                for (distance, other) in distances.iter_mut().zip(&column[0][start..]) {
+                    let gap = (value - other).abs();
+                    *distance += if gap < 1.0 { gap } else { 1.0 };
+                }
+            }
+            if side == Side::Real && probe / BLOCK == start / BLOCK {
+                distances[probe - start] = f32::MAX;
+            }
+            for distance in distances {
+                *least = distance.to_bits().min(*least);
+            }
+        }
+    }
+    least.into_iter().map(f32::from_bits).collect()
+}
+
 /// Levels as they are and numbers by rank among both sides, from 0 to 1. A missing cell is −1, a whole unit from any other.
 fn coordinates(variable: &Variable) -> [Vec<f32>; 2] {
-    let sorted = [Side::Real, Side::Made].map(|side| variable.sorted(side));
-    let below = |value: f64| {
-        sorted
-            .iter()
-            .map(|side| side.partition_point(|&other| other < value) + side.partition_point(|&other| other <= value))
-            .sum::<usize>()
-    };
-    let total = 2 * (sorted[0].len() + sorted[1].len());
-    let coordinate = |&value: &f64| match value {
-        _ if value.is_nan() => -1.0,
-        _ if variable.is_categorical => value as f32,
-        _ => below(value) as f32 / total as f32,
-    };
-    variable.values.each_ref().map(|values| values.iter().map(coordinate).collect())
+    let mut all: Vec<f32> =
+        variable.values.iter().flatten().map(|&value| if value.is_nan() { -1.0 } else { value as f32 }).collect();
+    if !variable.is_categorical {
+        let mut order: Vec<(f64, usize)> =
+            variable.values.iter().flatten().copied().zip(0..).filter(|(value, _)| !value.is_nan()).collect();
+        order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let mut below = 0;
+        for run in order.chunk_by(|a, b| a.0 == b.0) {
+            run.iter().for_each(|&(_, place)| all[place] = (2 * below + run.len()) as f32 / (2 * order.len()) as f32);
+            below += run.len();
+        }
+    }
+    let made = all.split_off(variable.values[0].len());
+    [all, made]
 }

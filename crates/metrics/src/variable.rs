@@ -2,6 +2,8 @@
 
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::index};
 
+use rayon::prelude::*;
+
 use crate::Points;
 
 /// The levels of a category that get a coordinate of their own among [`Points`].
@@ -29,7 +31,7 @@ impl Variable {
     /// The same columns with at most `most` rows on each side, chosen at random with a fixed seed.
     pub fn thinned(variables: &[Self], most: usize) -> Vec<Self> {
         let rows = variables[0].values.each_ref().map(|values| choose(values.len(), most));
-        variables.iter().map(|variable| variable.pick([(Side::Real, &rows[0]), (Side::Made, &rows[1])])).collect()
+        variables.par_iter().map(|variable| variable.pick([(Side::Real, &rows[0]), (Side::Made, &rows[1])])).collect()
     }
 
     /// The same columns with the samples replaced by real rows drawn with replacement: what a perfect model would score.
@@ -38,7 +40,7 @@ impl Variable {
             (variables[0].values.each_ref().map(Vec::len), Xoshiro256PlusPlus::seed_from_u64(1));
         let (all, drawn): (Vec<usize>, Vec<usize>) =
             ((0..real).collect(), (0..made).map(|_| rng.random_range(0..real)).collect());
-        variables.iter().map(|variable| variable.pick([(Side::Real, &all), (Side::Real, &drawn)])).collect()
+        variables.par_iter().map(|variable| variable.pick([(Side::Real, &all), (Side::Real, &drawn)])).collect()
     }
 
     fn pick(&self, sides: [(Side, &[usize]); 2]) -> Self {

@@ -11,13 +11,18 @@ const QUANTILES: usize = 500;
 
 /// The mean gap between the two sets' quantiles, averaged over fixed random directions.
 pub fn sliced_wasserstein(a: &Points, b: &Points) -> f64 {
+    // Axis by axis, a projection runs in vectors.
+    let sides = [a, b]
+        .map(|points| (0..a.width()).map(|k| points.rows().map(|row| row[k]).collect()).collect::<Vec<Vec<f32>>>());
     let along = |seed| {
         let direction: Vec<f32> =
             Xoshiro256PlusPlus::seed_from_u64(seed).sample_iter(StandardNormal).take(a.width()).collect();
         let length = direction.iter().map(|value| value * value).sum::<f32>().sqrt();
-        let [a, b] = [a, b].map(|points| {
-            let mut line: Vec<f32> =
-                points.rows().map(|row| row.iter().zip(&direction).map(|(x, d)| x * d).sum()).collect();
+        let [a, b] = sides.each_ref().map(|axes| {
+            let mut line = vec![0.0f32; axes[0].len()];
+            for (axis, factor) in axes.iter().zip(&direction) {
+                line.iter_mut().zip(axis).for_each(|(sum, x)| *sum += x * factor);
+            }
             line.sort_unstable_by(f32::total_cmp);
             (0..QUANTILES).map(move |k| line[(2 * k + 1) * line.len() / (2 * QUANTILES)])
         });
