@@ -5,6 +5,8 @@ use std::{ops::Range, str::FromStr};
 use burn::tensor::Device;
 use rayon::prelude::*;
 
+use crate::World;
+
 const MAX_THREADS: usize = 1024;
 
 /// Which device to ask for.
@@ -47,6 +49,9 @@ pub enum DeviceError {
     /// The worker threads did not start.
     #[error("cannot start {0} threads: {1}")]
     Threads(usize, String),
+    /// MPI did not start.
+    #[error("cannot join the MPI job: {0}")]
+    Mpi(&'static str),
 }
 
 /// A device, and the threads that feed it.
@@ -56,11 +61,26 @@ pub struct Engine {
     name: String,
     is_gpu: bool,
     pool: rayon::ThreadPool,
+    world: World,
 }
 
 impl Engine {
     /// Opens a device. `threads` defaults to one for each core.
     pub fn new(choice: DeviceChoice, threads: Option<usize>) -> Result<Self, DeviceError> {
+        Self::open(choice, threads, World::ALONE)
+    }
+
+    /// The same, as one rank of the MPI job that started this process. Training is then shared among the ranks, which
+    /// must all ask for it alike. Without the `mpi` feature, or with no launcher, it is the only rank.
+    pub fn join(choice: DeviceChoice, threads: Option<usize>) -> Result<Self, DeviceError> {
+        #[cfg(feature = "mpi")]
+        let world = crate::mpi::join()?;
+        #[cfg(not(feature = "mpi"))]
+        let world = World::ALONE;
+        Self::open(choice, threads, world).inspect(|engine| engine.world.set_busy(false))
+    }
+
+    fn open(choice: DeviceChoice, threads: Option<usize>, world: World) -> Result<Self, DeviceError> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = threads.unwrap_or(cores.min(MAX_THREADS));
         if !(1..=MAX_THREADS).contains(&threads) {
@@ -71,8 +91,8 @@ impl Engine {
             .build()
             .map_err(|cause| DeviceError::Threads(threads, cause.to_string()))?;
         let adapter = match choice {
-            DeviceChoice::Gpu => Some(adapter()?),
-            DeviceChoice::Auto => adapter().ok().filter(|adapter| !adapter.is_software),
+            DeviceChoice::Gpu => Some(adapter(world.local_rank)?),
+            DeviceChoice::Auto => adapter(world.local_rank).ok().filter(|adapter| !adapter.is_software),
             DeviceChoice::Cpu | DeviceChoice::Ndarray => None,
         };
         let is_gpu = adapter.is_some();
@@ -82,7 +102,13 @@ impl Engine {
             None if choice == DeviceChoice::Ndarray => (ndarray()?, format!("ndarray ({on_threads})")),
             None => (Device::flex(), format!("cpu ({on_threads})")),
         };
-        Ok(Self { device, name, is_gpu, pool })
+        let name = if world.ranks > 1 { format!("{name} on the first of {} ranks", world.ranks) } else { name };
+        Ok(Self { device, name, is_gpu, pool, world })
+    }
+
+    /// The ranks that it trains with.
+    pub fn world(&self) -> &World {
+        &self.world
     }
 
     /// Where tensors live.
@@ -129,10 +155,12 @@ impl Engine {
         self.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
     }
 
-    /// Cuts `0..rows` into one range for each lane, or fewer where a part would be too small to pay.
+    /// Cuts this rank's share of `0..rows` into one range for each lane, or fewer where a part would be too small to pay.
     pub fn split(&self, rows: usize, tokens: usize) -> Vec<Range<usize>> {
-        let parts = self.lanes().min(rows * tokens / 32).min(rows).max(1);
-        (0..parts).map(|k| k * rows / parts..(k + 1) * rows / parts).collect()
+        let share = self.world.share(rows);
+        let parts = self.lanes().min(share.len() * tokens / 32).max(1).min(share.len());
+        let cut = |k: usize| share.start + k * share.len() / parts;
+        (0..parts).map(|k| cut(k)..cut(k + 1)).collect()
     }
 }
 
@@ -143,22 +171,25 @@ struct Adapter {
     is_software: bool,
 }
 
+/// Ranks that share a machine each take the GPU of their own number, unless the launcher has hidden it.
 #[cfg(feature = "wgpu")]
-fn adapter() -> Result<Adapter, DeviceError> {
-    use burn::tensor::wgpu::wgpu::DeviceType;
+fn adapter(local_rank: usize) -> Result<Adapter, DeviceError> {
+    use burn::tensor::{DeviceKind, wgpu::wgpu::DeviceType};
 
     // burn refuses to initialise the same adapter twice in one process.
-    static ADAPTER: std::sync::LazyLock<Result<Adapter, DeviceError>> = std::sync::LazyLock::new(|| {
-        let (device, setup) =
-            Device::wgpu_options().init_with_setup().map_err(|cause| DeviceError::NoAdapter(cause.to_string()))?;
+    static ADAPTER: std::sync::OnceLock<Result<Adapter, DeviceError>> = std::sync::OnceLock::new();
+    let open = || {
+        let own = || Device::wgpu_options().device_kind(DeviceKind::DiscreteGpu(local_rank)).init_with_setup().ok();
+        let found = (local_rank > 0).then(own).flatten().map_or_else(|| Device::wgpu_options().init_with_setup(), Ok);
+        let (device, setup) = found.map_err(|cause| DeviceError::NoAdapter(cause.to_string()))?;
         let info = setup.adapter.get_info();
         Ok(Adapter { device, name: info.name, is_software: info.device_type == DeviceType::Cpu })
-    });
-    ADAPTER.clone()
+    };
+    ADAPTER.get_or_init(open).clone()
 }
 
 #[cfg(not(feature = "wgpu"))]
-fn adapter() -> Result<Adapter, DeviceError> {
+fn adapter(_: usize) -> Result<Adapter, DeviceError> {
     Err(DeviceError::NotBuilt("wgpu"))
 }
 

@@ -16,6 +16,8 @@ mod grid;
 mod indexed;
 mod loss;
 mod matrix;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod optimiser;
 mod orthogonal;
 mod random;
@@ -23,6 +25,7 @@ mod residual;
 mod simd;
 mod transfer;
 mod transpose;
+mod world;
 
 pub use activation::Activation;
 pub use attention::attend;
@@ -36,3 +39,4 @@ pub use optimiser::{Rates, Slots, adamw, muon};
 pub use random::{Purpose, Stream};
 pub use residual::residual_block;
 pub use transfer::{download, normals, read_backs, upload, upload_rows};
+pub use world::World;

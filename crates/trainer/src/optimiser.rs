@@ -47,19 +47,22 @@ impl Optimiser {
         batch: &Batch,
         rates: Rates,
     ) -> Result<Tensor<2>, Error> {
-        // Each lane tracks its own view of the weights, so lanes share no graph.
+        // Each lane tracks its own view of the weights, so lanes share no graph. It gives each gradient, then the loss.
         let lanes = engine.map(engine.split(batch.size, objective.tokens()), |part| {
             let weights: Vec<_> =
                 self.slots.iter().map(|slots| slots.weight.clone().autodiff().require_grad()).collect();
             let loss = objective.loss(weights.clone(), batch, part)?;
             let mut found = loss.backward();
-            let gradients: Vec<_> = weights
-                .iter()
-                .map(|weight| weight.grad_remove(&mut found).expect("the loss uses every weight"))
-                .collect();
-            Ok((loss.inner(), gradients.into_iter()))
+            let gradients =
+                weights.iter().map(|weight| weight.grad_remove(&mut found).expect("the loss uses every weight"));
+            Ok(gradients.chain([loss.inner()]).collect::<Vec<_>>().into_iter())
         });
         let mut lanes = lanes.into_iter().collect::<Result<Vec<_>, Error>>()?;
+        if engine.world().ranks() > 1 {
+            let shapes = self.parameters.iter().map(|parameter| parameter.shape).chain([[1, 1]]);
+            let own = shapes.map(|shape| total(&mut lanes).unwrap_or_else(|| Tensor::zeros(shape, engine.device())));
+            lanes = vec![engine.world().sum_matrices(own.collect()).into_iter()];
+        }
         let mut groups = BTreeMap::<_, (Vec<usize>, Vec<_>)>::new();
         for (index, (slots, Parameter { role, shape, .. })) in self.slots.drain(..).zip(&self.parameters).enumerate() {
             let is_muon = (*role, self.method) == (Role::Hidden, Method::Muon);
@@ -67,7 +70,7 @@ impl Optimiser {
             let key = (is_muon, if is_muon && engine.is_gpu() { shape[0].min(shape[1]) } else { index });
             let (indices, group) = groups.entry(key).or_default();
             indices.push(index);
-            group.push((slots, lanes.iter_mut().filter_map(|(_, gradients)| gradients.next()).collect()));
+            group.push((slots, lanes.iter_mut().filter_map(Iterator::next).collect()));
         }
         let updated = engine.map(groups.into_iter().collect(), |((is_muon, _), (indices, group))| {
             let decay = if self.parameters[indices[0]].role == Role::Bias { 0.0 } else { rates.decay };
@@ -80,6 +83,11 @@ impl Optimiser {
             indices.into_iter().zip(slots)
         });
         self.slots = updated.into_iter().flatten().collect::<BTreeMap<_, _>>().into_values().collect();
-        Ok(lanes.into_iter().map(|(loss, _)| loss).reduce(|sum, loss| sum + loss).expect("a batch has a part"))
+        Ok(total(&mut lanes).expect("a batch has a part"))
     }
+}
+
+/// The sum of what each lane gives next.
+fn total(lanes: &mut [impl Iterator<Item = Tensor<2>>]) -> Option<Tensor<2>> {
+    lanes.iter_mut().filter_map(Iterator::next).reduce(|sum, part| sum + part)
 }

@@ -137,22 +137,25 @@ impl<'a> Training<'a> {
         monitor: &mut dyn Monitor,
         ahead: mpsc::Sender<u64>,
     ) -> Result<Outcome, Error> {
-        let (spent, first_step) = (self.progress.seconds, self.progress.step);
+        let (spent, first_step, world) = (self.progress.seconds, self.progress.step, self.engine.world());
         let was_finished = first_step > 0 && self.settings.is_finished(&self.progress);
         let (mut polled, mut saved) = (Instant::now(), Instant::now());
         let mut save_time = self.save(monitor)?;
         let mut closing_time = Duration::ZERO;
         loop {
             // Leave room for the last validation and checkpoint.
-            self.progress.seconds = spent + (started.elapsed() + save_time + closing_time).as_secs_f64();
+            self.progress.seconds = world.agree(spent + (started.elapsed() + save_time + closing_time).as_secs_f64());
             if was_finished || (self.progress.step > 0 && self.settings.is_finished(&self.progress)) {
                 if self.progress.steps_since_record() > 0 {
                     self.validate()?;
                 }
                 return self.save(monitor).map(|_| Outcome::Finished);
             }
-            if monitor.should_stop() {
-                return self.save(monitor).map(|_| Outcome::Interrupted);
+            if world.sum([f32::from(monitor.should_stop())])[0] > 0.0 {
+                self.save(monitor)?;
+                // A rank that left before the leader had saved would end the job.
+                world.agree(0.0);
+                return Ok(Outcome::Interrupted);
             }
             if let Some(period) =
                 self.objective.prepares_every().filter(|&period| self.progress.step.is_multiple_of(period))
@@ -212,9 +215,11 @@ impl<'a> Training<'a> {
             average: self.optimiser.average(),
         };
         let (average, chunk) = (self.optimiser.average(), self.engine.chunk_rows(self.objective.tokens()));
-        let parts = (0..batch.size).step_by(chunk).map(|start| start..batch.size.min(start + chunk)).collect();
+        let share = self.engine.world().share(batch.size);
+        let parts = share.clone().step_by(chunk).map(|start| start..share.end.min(start + chunk)).collect();
         let sums = self.engine.map(parts, |part| Ok(download(self.objective.loss(average.clone(), &batch, part)?)[0]));
-        let validation = self.finite(sums.into_iter().sum::<Result<f32, Error>>()? / batch.size as f32)?;
+        let [sum] = self.engine.world().sum([sums.into_iter().sum::<Result<f32, Error>>()?]);
+        let validation = self.finite(sum / batch.size as f32)?;
         let record =
             Record { step: self.progress.step, seconds: self.progress.seconds, train: self.mean_loss()?, validation };
         self.progress.log.push(record);
@@ -237,6 +242,9 @@ impl<'a> Training<'a> {
 
     /// Returns how long it took.
     fn save(&mut self, monitor: &mut dyn Monitor) -> Result<Duration, Error> {
+        if !self.engine.world().is_leader() {
+            return Ok(Duration::ZERO);
+        }
         let (start, mut file) = (Instant::now(), Outgoing::default());
         let Optimiser { parameters, slots, .. } = &self.optimiser;
         file.add("weight.", parameters, slots.iter().map(|slots| &slots.weight));
