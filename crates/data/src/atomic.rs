@@ -6,19 +6,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tempfile::TempPath;
+use atomic_write_file::AtomicWriteFile;
 
 use crate::{Error, Result};
 
-/// How the name of a file that is still being written starts.
-pub const PARTIAL_PREFIX: &str = ".partial-";
-
-/// A file written under a temporary name. Dropping it unfinished removes it.
+/// A file that gets its name only when it is finished. Dropping it unfinished removes it.
+///
+/// On Linux's local file systems it has no name until then, so not even a kill leaves any of it. Elsewhere it is `.NAME.XXXXXX`.
 #[derive(Debug)]
 pub struct AtomicFile {
     path: PathBuf,
-    file: File,
-    partial: TempPath,
+    file: AtomicWriteFile,
 }
 
 impl AtomicFile {
@@ -29,10 +27,7 @@ impl AtomicFile {
         }
         let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder).map_err(Error::io(folder))?;
-        // Made by hand so that it has the permissions of any other new file.
-        let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(folder, |path| File::create_new(path));
-        let (file, partial) = partial.map_err(Error::io(path))?.into_parts();
-        Ok(Self { path: path.into(), file, partial })
+        Ok(Self { path: path.into(), file: AtomicWriteFile::open(path).map_err(Error::io(path))? })
     }
 
     /// A buffered handle. Flush it before [`AtomicFile::finish`].
@@ -42,8 +37,7 @@ impl AtomicFile {
 
     /// Forces the content to disk, then gives the file its name.
     pub fn finish(self) -> Result<()> {
-        self.file.sync_all().map_err(Error::io(&self.path))?;
-        self.partial.persist(&self.path).map_err(|failure| Error::io(&self.path)(failure.error))
+        self.file.commit().map_err(Error::io(&self.path))
     }
 }
 

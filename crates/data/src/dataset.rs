@@ -118,14 +118,13 @@ impl Dataset {
             names::list(&identifiers)
         );
         let left_out = (!identifiers.is_empty()).then_some(left_out);
-        let fingerprint = inputs.fingerprint(design.as_ref());
-        let mut codec = match saved {
-            None => inputs
-                .fit(source)
-                .map_err(|cause| fault(left_out.iter().fold(cause, |cause, note| format!("{cause}; {note}"))))?,
-            Some((codec, expected)) if expected == fingerprint => codec.clone(),
-            Some(_) => return Err(fault("the data has changed since the run began".into())),
-        };
+        let fit = || saved.map_or_else(|| inputs.fit(source), |(codec, _)| Ok(codec.clone()));
+        let (fingerprint, codec) = rayon::join(|| inputs.fingerprint(design.as_ref()), fit);
+        if saved.is_some_and(|(_, expected)| expected != fingerprint) {
+            return Err(fault("the data has changed since the run began".into()));
+        }
+        let mut codec =
+            codec.map_err(|cause| fault(left_out.iter().fold(cause, |cause, note| format!("{cause}; {note}"))))?;
         if saved.is_none() && source.features.is_some() {
             codec.add_features(source)?;
             codec.combinations = combinations(&codec, &inputs.encode_conditions(&codec).map_err(fault)?, rows);
@@ -208,10 +207,7 @@ impl Dataset {
     /// Appends one row as training sees it. With `data.flip`, half of the images are mirrored.
     pub fn draw_example(&self, row: usize, rng: &mut impl rand::Rng, out: &mut Vec<f32>) {
         match self.codec.image().filter(|_| self.flips && rng.random()) {
-            Some([_, width, channels]) => {
-                let mirror = |k: usize| k + (width - 1) * channels - 2 * (k / channels % width) * channels;
-                self.encoded.draw_from(row, mirror, rng, out)
-            }
+            Some(shape) => self.encoded.draw_from(row, |k| crate::mirrored(k, shape), rng, out),
             None => self.encoded.draw(row, rng, out),
         };
     }

@@ -26,7 +26,7 @@ mod table;
 mod values;
 mod write;
 
-pub use atomic::{AtomicFile, PARTIAL_PREFIX, write_atomically};
+pub use atomic::{AtomicFile, write_atomically};
 pub use cells::{Annotation, Cells, Counts, Obs, is_cells};
 pub use codec::{Affine, Codec, Coding, Combination, Condition, Depths, Encoded, Generator, Known, Smooth};
 pub use column::{Column, Format, Heading, Kind};
@@ -35,7 +35,7 @@ pub use design::Design;
 pub use digest::Digest;
 pub use error::{Error, Result};
 pub use gaps::Gaps;
-pub use images::{Content, Images, is_image};
+pub use images::{Content, Images, is_image, mirrored};
 pub use observed::Observed;
 pub use parse::Parsed;
 pub use query::Query;

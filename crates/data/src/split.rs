@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use rand::{Rng, seq::SliceRandom};
 
+use rayon::prelude::*;
+
 use crate::Dataset;
 
 /// More rows than this would sharpen the validation loss less than they would help training.
@@ -28,7 +30,7 @@ impl Dataset {
         if self.codec.reals() < LEAST_REALS {
             return rows.into_iter().map(|row| vec![row]).collect();
         }
-        rows.sort_by(|&a, &b| self.encoded.compare(a, b));
+        rows.par_sort_by(|&a, &b| self.encoded.compare(a, b));
         let runs = rows.chunk_by(|&a, &b| self.encoded.compare(a, b).is_eq());
         runs.flat_map(|run| run.chunks(if run.len() <= MOST_COPIES { MOST_COPIES } else { 1 })).map(Vec::from).collect()
     }

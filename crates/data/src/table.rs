@@ -23,6 +23,12 @@ impl Cells {
         self.ends.push(self.text.len());
     }
 
+    /// The same, without the cost of formatting.
+    pub fn push_str(&mut self, cell: &str) {
+        self.text.push_str(cell);
+        self.ends.push(self.text.len());
+    }
+
     pub fn get(&self, row: usize) -> &str {
         trim(&self.text[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]])
     }
@@ -42,6 +48,10 @@ impl Cells {
 
 /// Drops the padding that people and fixed-width exports leave around a cell.
 pub(crate) fn trim(cell: &str) -> &str {
+    let is_tight = matches!(cell.as_bytes(), [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic());
+    if is_tight {
+        return cell;
+    }
     cell.trim_matches(|c: char| c.is_whitespace() || c == '\0')
 }
 

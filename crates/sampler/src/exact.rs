@@ -24,7 +24,7 @@ pub struct Exact<'a> {
     /// How particles move. They are resampled on the way only with the stochastic solver, whose noise parts the copies.
     pub sampler: &'a Sampler,
     /// Draws a particle's aim. No scale may be negative.
-    pub aim: &'a dyn Fn(&mut Stream) -> Aim,
+    pub aim: &'a (dyn Fn(&mut Stream) -> Aim + Sync),
     /// p(y) if y is a class. With no classifier it keeps the estimate of p(y | x) from exceeding 1.
     pub prior: Option<f64>,
 }

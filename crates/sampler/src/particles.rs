@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use tiltflow_kernels::Stream;
+use tiltflow_kernels::{Engine, Stream};
 use tiltflow_model::Field;
 
 use crate::{Aim, Error};
@@ -41,7 +41,7 @@ impl Particle {
 
 /// The particles that stay in a core's cache together.
 pub(crate) fn chunk(field: &dyn Field) -> usize {
-    (2048 / field.tokens()).clamp(1, 256)
+    (4096 / field.tokens()).clamp(1, 256)
 }
 
 /// How often to resample, and how many particles to ask for.
@@ -58,12 +58,12 @@ pub struct Policy {
 }
 
 /// A proposal that moves particles in stages, and the weight that turns it into the target.
-pub trait Process {
+pub trait Process: Sync {
     /// A particle's state.
-    type Particle: Clone;
+    type Particle: Clone + Send;
 
     /// What all particles do at once.
-    type Stage: Copy;
+    type Stage: Copy + Sync;
 
     /// The stage that follows `last`, or the first, or none at the end.
     fn next(&self, last: Option<Self::Stage>, particles: &[Self::Particle]) -> Result<Option<Self::Stage>, Error>;
@@ -105,14 +105,16 @@ pub struct Survivors<P> {
 
 /// `count` samples, at most [`ISLAND`]. It adds particles until nearly all samples are distinct, or else fails.
 pub fn survivors<P: Process>(
+    engine: &Engine,
     process: &P,
     count: usize,
     stream: &Stream,
-    should_stop: &dyn Fn() -> bool,
+    should_stop: &(dyn Fn() -> bool + Sync),
 ) -> Result<Survivors<P::Particle>, Error> {
     let mut particles = (FIRST_TRY.0 * count).max(FIRST_TRY.1);
     loop {
-        let (found, distinct, stages) = run(process, count, particles, &stream.child(particles as u64), should_stop)?;
+        let (found, distinct, stages) =
+            run(engine, process, count, particles, &stream.child(particles as u64), should_stop)?;
         let wanted = (count as f64 / P::POLICY.samples_per_family).max(LEAST_EFFECTIVE);
         if found.effective >= wanted && distinct >= LEAST_DISTINCT {
             return Ok(found);
@@ -128,11 +130,12 @@ pub fn survivors<P: Process>(
 
 /// Also returns the share of the samples that are distinct, and the stages taken.
 fn run<P: Process>(
+    engine: &Engine,
     process: &P,
     count: usize,
     size: usize,
     root: &Stream,
-    should_stop: &dyn Fn() -> bool,
+    should_stop: &(dyn Fn() -> bool + Sync),
 ) -> Result<(Survivors<P::Particle>, f64, usize), Error> {
     // A stream stays with its place, so copies of a particle part ways.
     let (mut streams, mut chooser): (Vec<Stream>, _) =
@@ -147,18 +150,13 @@ fn run<P: Process>(
             (particles, ancestors) = chosen.iter().map(|&index| (particles[index].clone(), ancestors[index])).unzip();
             log_weights.fill(0.0);
         }
-        let chunk = process.chunk();
-        for ((particles, streams), log_weights) in
-            particles.chunks_mut(chunk).zip(streams.chunks_mut(chunk)).zip(log_weights.chunks_mut(chunk))
-        {
-            if should_stop() {
-                return Err(Error::Interrupted);
-            }
-            log_weights
-                .iter_mut()
-                .zip(process.advance(stage, particles, streams)?)
-                .for_each(|(sum, change)| *sum += change);
-        }
+        // Lanes with no island of their own help with this one's chunks.
+        let chunks = particles.chunks_mut(process.chunk()).zip(streams.chunks_mut(process.chunk())).collect();
+        let changes = engine.map(chunks, |(particles, streams)| {
+            if should_stop() { Err(Error::Interrupted) } else { process.advance(stage, particles, streams) }
+        });
+        let changes = changes.into_iter().collect::<Result<Vec<_>, _>>()?;
+        log_weights.iter_mut().zip(changes.into_iter().flatten()).for_each(|(sum, change)| *sum += change);
         for (place, particle) in particles.iter_mut().enumerate() {
             if process.is_renewed(particle) {
                 ancestors[place] = stages * size + place;

@@ -19,6 +19,11 @@ pub(crate) fn plus(a: &[f32], factor: f32, b: &[f32]) -> Vec<f32> {
     a.iter().zip(b).map(|(a, b)| a + factor * b).collect()
 }
 
+/// The same in place.
+pub(crate) fn add(a: &mut [f32], factor: f32, b: &[f32]) {
+    a.iter_mut().zip(b).for_each(|(a, b)| *a += factor * b);
+}
+
 pub(crate) fn times(factor: f32, a: &[f32]) -> Vec<f32> {
     a.iter().map(|a| factor * a).collect()
 }

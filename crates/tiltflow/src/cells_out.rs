@@ -20,11 +20,12 @@ pub(crate) fn write(job: &dyn Batches, out: &Path) -> Result<Drawn> {
         }
         Ok(())
     })?;
-    let origins =
-        |obs: &Obs| obs.pick(&(0..job.total()).map(|sample| sample / n % obs.names.len()).collect::<Vec<_>>());
+    let origins = |obs: &Obs| obs.pick(&job.samples().map(|sample| sample / n % obs.names.len()).collect::<Vec<_>>());
     let mut obs = job.steering().query.obs.as_ref().map(origins).unwrap_or_default();
-    obs.names = (0..job.total())
-        .map(|sample| obs.names.get(sample).map_or(sample.to_string(), |name| format!("{name}-{sample}")))
+    obs.names = job
+        .samples()
+        .enumerate()
+        .map(|(row, sample)| obs.names.get(row).map_or(sample.to_string(), |name| format!("{name}-{sample}")))
         .collect();
     // What a control says of its own treatment is not true of its samples.
     obs.columns.retain(|name, _| {
@@ -40,12 +41,18 @@ pub(crate) fn write(job: &dyn Batches, out: &Path) -> Result<Drawn> {
             .cloned()
             .collect()
     };
-    let mut settings = vec![
-        ("treatment".to_string(), present(source.treatment.as_slice())),
-        ("control".into(), source.control.as_slice().into()),
+    let treatment: Vec<String> = present(source.treatment.as_slice());
+    let others = [
+        ("control", source.control.as_slice().into()),
+        ("match", present(&source.matched)),
+        ("dose", present(source.dose.as_slice())),
     ];
-    settings.extend([("match".into(), present(&source.matched)), ("dose".into(), present(source.dose.as_slice()))]);
-    settings.retain(|_| present(source.treatment.as_slice()) != Vec::<String>::new());
+    let settings = match treatment.is_empty() {
+        true => Vec::new(),
+        false => {
+            others.into_iter().chain([("treatment", treatment)]).map(|(key, values)| (key.into(), values)).collect()
+        }
+    };
     Cells { path: out.into(), counts, obs, settings, notes: Vec::new() }.write()?;
     Ok(drawn)
 }

@@ -99,7 +99,8 @@ impl Model<'_> {
         let measuring = Instant::now();
         let reward_before = self.mean_reward(&scorer, &shown, observer)?;
         let closing = 0.2 + 2.0 * measuring.elapsed().as_secs_f64();
-        let origin = tilt.beta * self.mean_reward(&scorer, &prompts, observer)?;
+        let is_same = prompts.dataset.is_none();
+        let origin = tilt.beta * if is_same { reward_before } else { self.mean_reward(&scorer, &prompts, observer)? };
         require(origin.is_finite(), "the reward is undefined or infinite for every sample")?;
         let objective =
             Tuning { flow: &manifest.flow, base: saved.start(), prompts: &prompts, reward: &scorer, origin, method };

@@ -2,11 +2,12 @@
 
 use std::{
     io,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 pub(crate) use tiltflow_data::extension;
-use tiltflow_data::{AtomicFile, CsvWriter, Heading, NpyWriter, PARTIAL_PREFIX, ParquetWriter, RowWriter};
+use tiltflow_data::{AtomicFile, CsvWriter, Heading, NpyWriter, ParquetWriter, RowWriter};
 
 use crate::{
     Drawn, Error, Model, Request, Result,
@@ -18,6 +19,7 @@ use crate::{
 
 const MOST_PLOTTED: usize = 5000;
 const MOST_SERIES: usize = 8;
+pub(crate) const NO_SHARDS: &str = "a picture or a score is of all the samples, so it takes no --shard";
 
 /// Refuses an output that would replace one of the job's inputs, or part of a run.
 pub(crate) fn protect<'a>(out: Option<&Path>, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
@@ -55,6 +57,11 @@ pub(crate) trait Batches {
         self.request().n * self.groups()
     }
 
+    /// Those of them that the request's shard draws.
+    fn samples(&self) -> Range<usize> {
+        self.request().samples(self.groups())
+    }
+
     fn headings(&self, columns: &[usize]) -> Vec<Heading> {
         columns.iter().map(|&column| self.model().codec.headings[column].clone()).collect()
     }
@@ -73,6 +80,7 @@ pub(crate) trait Batches {
 pub(crate) fn write(job: &dyn Batches, out: Option<&Path>) -> Result<Drawn> {
     let codec = &job.model().codec;
     match out.map(|out| (out, extension(out))) {
+        Some((out, kind)) if kind == "png" && job.samples().len() < job.total() => Err(Error::in_file(out, NO_SHARDS)),
         Some((out, kind)) if kind == "png" && codec.shape.is_some() => sheet(job, out),
         Some((out, kind)) if kind == "h5ad" && codec.is_counts() => crate::cells_out::write(job, out),
         Some((out, kind)) if kind == "png" => scatter(job, out),
@@ -80,7 +88,7 @@ pub(crate) fn write(job: &dyn Batches, out: Option<&Path>) -> Result<Drawn> {
         _ => {
             let is_array = out.is_some_and(|out| extension(out) == "npy");
             let columns = if is_array { codec.generated.clone() } else { job.steering().shown_columns() };
-            let shape = [vec![job.total()], codec.shape.clone().unwrap_or(vec![columns.len()])].concat();
+            let shape = [vec![job.samples().len()], codec.shape.clone().unwrap_or(vec![columns.len()])].concat();
             let mut table = TableOut::create(out, &job.headings(&columns), &shape)?;
             let drawn = job.run(&columns, &mut |rows| table.write(rows))?;
             table.finish().map(|()| drawn)
@@ -207,11 +215,12 @@ fn folder(job: &dyn Batches, out: &Path) -> Result<Drawn> {
     require(is_free, format!("{} already holds something: choose a new folder", out.display()))?;
     let parent = std::path::absolute(out).map_err(Error::io(out))?.with_file_name("");
     std::fs::create_dir_all(&parent).map_err(Error::io(&parent))?;
-    let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempdir_in(&parent).map_err(Error::io(&parent))?;
+    let partial = tempfile::Builder::new().prefix(".partial-").tempdir_in(&parent).map_err(Error::io(&parent))?;
     // The temporary folder is private, and one made inside it has the usual permissions.
     let inner = partial.path().join("samples");
     std::fs::create_dir(&inner).map_err(Error::io(out))?;
-    let (columns, digits, mut sample) = (&job.model().codec.generated, job.total().to_string().len(), 0);
+    let (columns, digits, mut sample) =
+        (&job.model().codec.generated, job.total().to_string().len(), job.samples().start);
     let drawn = job.run(columns, &mut |rows| {
         rows.chunks_exact(columns.len()).try_for_each(|pixels| {
             let path = inner.join(format!("{sample:0digits$}.png"));

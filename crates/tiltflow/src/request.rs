@@ -1,10 +1,10 @@
 //! What to sample.
 
-use std::{path::PathBuf, str::FromStr};
+use std::{ops::Range, path::PathBuf, str::FromStr};
 
 use tiltflow_sampler::{Method, Sampler, Solver};
 
-use crate::{Result, Reward, RewardMethod, Tilt, error::require};
+use crate::{Result, Reward, RewardMethod, Shard, Tilt, error::require};
 
 const MAX_SAMPLES: usize = 1 << 40;
 const MAX_STEPS: usize = 100_000;
@@ -76,6 +76,8 @@ pub struct Request {
     pub seed: u64,
     /// Rows that a thread or the GPU takes at once. It changes the speed, not the samples.
     pub batch_size: Option<usize>,
+    /// The part of the samples to draw.
+    pub shard: Shard,
 }
 
 impl Request {
@@ -103,6 +105,7 @@ impl Request {
             tolerance,
             seed: 0,
             batch_size: None,
+            shard: Shard::WHOLE,
         }
     }
 
@@ -135,9 +138,15 @@ impl Request {
         self.given_file.iter().chain(&self.from).cloned().collect()
     }
 
-    /// Refuses too many samples for this many rows.
+    /// Refuses too many samples for this many rows, or too few for the shards.
     pub(crate) fn check_total(&self, rows: usize) -> Result<()> {
-        require(self.n.saturating_mul(rows) <= MAX_SAMPLES, format!("the limit is {MAX_SAMPLES} samples"))
+        require(self.n.saturating_mul(rows) <= MAX_SAMPLES, format!("the limit is {MAX_SAMPLES} samples"))?;
+        self.shard.check(self.n * rows)
+    }
+
+    /// The samples to draw for this many rows.
+    pub(crate) fn samples(&self, rows: usize) -> Range<usize> {
+        self.shard.of(self.n * rows)
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tiltflow_data::{Codec, PARTIAL_PREFIX, extension, read_text, write_atomically};
+use tiltflow_data::{Codec, extension, read_text, write_atomically};
 use tiltflow_model::Flow;
 
 use crate::{Config, Error, Result, defaults, derive::Derivation};
@@ -38,7 +38,7 @@ pub(crate) const DECODING: [&str; 3] =
 pub(crate) const VALUES: &str = "values";
 const LOCK: &str = ".lock";
 /// In the order of removal: the manifest goes last, so a half-cleared folder is still known as a run.
-const FILES: [&str; 19] = [
+pub(crate) const FILES: [&str; 19] = [
     SUMMARY,
     CLASSIFIER_WEIGHTS,
     CLASSIFIER_CHECKPOINT,
@@ -162,8 +162,10 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()).map_err(Error::io(folder))
 }
 
+/// Whether it is one of a run's files under the temporary name that an `AtomicFile` may have.
 fn is_partial(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL_PREFIX)) && path.is_file()
+    let is_own = |name: &&str| path.file_stem() == Some(format!(".{name}").as_ref());
+    FILES.iter().any(is_own) && extension(path).len() == 6 && path.is_file()
 }
 
 /// The sole right to write a run folder. The system releases it when the process ends, however it ends.

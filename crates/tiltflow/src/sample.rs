@@ -12,9 +12,9 @@ use tiltflow_sampler::{Aim, Exact, Models, Survivors, Tempered, survivors};
 use crate::{
     Model, Observer, Request, Result, RewardMethod,
     batches::emission,
-    islands::Island,
     output::{self, Batches},
-    reward::{Mean, Rewarded},
+    pieces::Piece,
+    reward::Rewarded,
     steering::{Choices, Steering, aims},
 };
 
@@ -132,18 +132,18 @@ impl<'a> Job<'a> {
         values
     }
 
-    /// The rows, and their rewards if there is one.
-    fn batch(&self, samples: Range<usize>, columns: &[usize]) -> Result<(Vec<f64>, Vec<f64>)> {
+    fn batch(&self, samples: Range<usize>, columns: &[usize]) -> Result<Piece> {
         let (root, n) = (Stream::new(self.request.seed, Purpose::Sample), self.request.n);
         let streams: Vec<Stream> = samples.clone().map(|sample| root.child(sample as u64)).collect();
         let aims = aims(samples.clone(), n, &streams, |row| self.choices(row))?;
         let x =
             self.model.draw(&self.steering.sampler, self.reward.as_ref().and_then(Rewarded::pull), &aims, streams)?;
         let rewards = self.reward.as_ref().map(|reward| reward.scorer.rewards(&x, &Aim::conditions(&aims)));
-        Ok((self.rows(samples, &aims, x, columns), rewards.transpose()?.unwrap_or_default()))
+        let rewards = rewards.transpose()?.unwrap_or_default();
+        Ok(Piece { values: self.rows(samples, &aims, x, columns), rewards, ..Piece::default() })
     }
 
-    fn island(&self, samples: Range<usize>, stream: &Stream, columns: &[usize]) -> Result<Island> {
+    fn island(&self, samples: Range<usize>, stream: &Stream, columns: &[usize]) -> Result<Piece> {
         let (Self { model, steering, observer, .. }, row) = (self, samples.start / self.request.n);
         let (choices, sampler, should_stop) = (steering.choices(row)?, &steering.sampler, || observer.should_stop());
         let models =
@@ -152,12 +152,12 @@ impl<'a> Job<'a> {
             (steering.prior(&steering.query.encoded(&model.codec, row)), &|stream: &mut Stream| choices.draw(stream));
         let (exact, mut rewards) = (Exact { models, sampler, aim, prior }, Vec::new());
         let found = match self.reward.as_ref().filter(|reward| reward.method.is_some()) {
-            None => survivors(&exact, samples.len(), stream, &should_stop)?,
+            None => survivors(model.engine, &exact, samples.len(), stream, &should_stop)?,
             Some(Rewarded { scorer, .. }) => {
                 let process =
                     Tempered { models, sampler, aim, reward: scorer, exact: steering.exact.then_some(&exact) };
                 let Survivors { samples, particles, effective } =
-                    survivors(&process, samples.len(), stream, &should_stop)?;
+                    survivors(model.engine, &process, samples.len(), stream, &should_stop)?;
                 rewards.extend(samples.iter().map(|climber| climber.reward / scorer.beta));
                 Survivors {
                     samples: samples.into_iter().map(|climber| climber.particle).collect(),
@@ -171,7 +171,7 @@ impl<'a> Job<'a> {
             rewards = reward.scorer.rewards(&x.concat(), &Aim::conditions(&aims))?;
         }
         let values = self.rows(samples, &aims, x.concat(), columns);
-        Ok(Island { values, rewards, particles: found.particles, effective: found.effective })
+        Ok(Piece { values, rewards, particles: found.particles, effective: found.effective })
     }
 }
 
@@ -197,31 +197,18 @@ impl Batches for Job<'_> {
     }
 
     fn run(&self, columns: &[usize], sink: &mut dyn FnMut(&[f64]) -> Result<()>) -> Result<Drawn> {
-        let (Self { model, request, observer, .. }, rows) = (self, self.total());
-        let reward = self.reward.as_ref();
-        let mut drawn =
-            if self.steering.exact || reward.is_some_and(|reward| reward.method == Some(RewardMethod::Particles)) {
-                let sizes = (self.groups(), request.n, request.seed);
-                model.in_islands(sizes, *observer, sink, |samples, stream| self.island(samples, stream, columns))?
-            } else {
-                let (chunk, mut mean) =
-                    (reward.map_or(model.chunk_rows(rows), |reward| reward.chunk(model, rows)), Mean::default());
-                let sizes = (rows, request.batch_size.unwrap_or(chunk));
-                model.in_chunks(
-                    sizes,
-                    *observer,
-                    |samples| self.batch(samples, columns),
-                    |(values, rewards)| {
-                        mean = mean.with(&rewards);
-                        sink(&values)
-                    },
-                )?;
-                reward.inspect(|_| {
-                    observer.note(&format!("effective sample size: {rows}, since the samples are independent"))
-                });
-                let effective_sample_size = reward.map(|_| rows as f64);
-                Drawn { rows, effective_sample_size, reward_after: reward.map(|_| mean.value()), ..Drawn::default() }
-            };
+        let (Self { model, observer, .. }, job, reward) = (self, (self.request, self.groups()), self.reward.as_ref());
+        let has_particles = reward.is_some_and(|reward| reward.method == Some(RewardMethod::Particles));
+        let mut drawn = if self.steering.exact || has_particles {
+            model.in_islands(job, *observer, sink, |samples, stream| self.island(samples, stream, columns))?
+        } else {
+            let chunk = reward.map_or(model.chunk_rows(self.total()), |reward| reward.chunk(model, self.total()));
+            let drawn = model.in_batches(job, chunk, *observer, sink, |samples| self.batch(samples, columns))?;
+            reward.inspect(|_| {
+                observer.note(&format!("effective sample size: {}, since the samples are independent", drawn.rows))
+            });
+            Drawn { effective_sample_size: reward.map(|_| drawn.rows as f64), ..drawn }
+        };
         drawn.reward_before = reward.map(|reward| reward.before);
         if let Some((before, after)) = drawn.reward_before.zip(drawn.reward_after) {
             observer.note(&format!("mean reward: {before:.4} before, {after:.4} after"));

@@ -69,6 +69,7 @@ impl Model<'_> {
             self.latent.is_none() && !self.flow.anchored,
             "a sweep is not for a latent flow, or one with data.treatment",
         )?;
+        require(request.shard == crate::Shard::WHOLE, "a sweep has no shards")?;
         let requests = self.conditions_to_sweep(request)?;
         let at = |request: &Request, scale: f32| request.clone().guidance(scale);
         for (k, (request, &scale)) in

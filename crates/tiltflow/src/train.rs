@@ -4,7 +4,7 @@ use std::{path::Path, time::Instant};
 
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
-use tiltflow_data::Dataset;
+use tiltflow_data::{Dataset, Split};
 use tiltflow_kernels::{Engine, Purpose, Stream};
 use tiltflow_trainer::{
     Classification, Coupled, FlowMatching, Objective, Outcome, Pairs, Progress, Record, Rows, Settings, Training,
@@ -17,8 +17,10 @@ use crate::{
     closing::Closing,
     defaults,
     error::require,
+    observer::Quiet,
     plan::Plan,
     plot, preview,
+    ranks::{share_folder, share_summary},
     reporter::{Preview, Reporter},
     run_folder::{self as files, Lock, Manifest, check_destination, read_json, write_json},
     shares,
@@ -48,6 +50,8 @@ pub struct Summary {
 }
 
 /// Trains a flow into the folder `run`. Nothing there is touched until the data has been read.
+///
+/// On an engine from [`Engine::join`], every rank must make this call. Only the first writes and reports.
 pub fn train(
     config: &Config,
     run: impl AsRef<Path>,
@@ -55,11 +59,34 @@ pub fn train(
     engine: &Engine,
     observer: &dyn Observer,
 ) -> Result<Summary> {
-    let (started, folder) = (Instant::now(), run.as_ref());
+    let (started, folder, world) = (Instant::now(), run.as_ref(), engine.world());
+    world.set_busy(true);
     config.check()?;
+    let summary = if world.is_leader() {
+        let (plan, lock) = begin(config, folder, existing, engine, observer)?;
+        share_folder(world, folder)?;
+        carry_out(config, (&plan, lock), folder, started, engine, observer)?
+    } else {
+        let scratch = tempfile::tempdir().map_err(Error::io("a temporary folder"))?;
+        share_folder(world, scratch.path())?;
+        let plan = engine.install(|| Plan::resume(config, scratch.path()))?;
+        carry_out(config, (&plan, Lock::take(scratch.path())?), scratch.path(), started, engine, &Quiet(observer))?
+    };
+    Ok(share_summary(world, summary))
+}
+
+/// Reads the data, and only then takes the folder.
+fn begin(
+    config: &Config,
+    folder: &Path,
+    existing: Existing,
+    engine: &Engine,
+    observer: &dyn Observer,
+) -> Result<(Plan, Lock)> {
     let resumes = check_destination(folder, existing)?;
     let plan = engine.install(|| if resumes { Plan::resume(config, folder) } else { Plan::new(config, engine) })?;
     plan.dataset.notes.iter().for_each(|note| observer.note(note));
+
     let lock = Lock::take(folder)?;
     // Another command may have got there while the data was being read.
     require(check_destination(folder, existing)? == resumes, "another command has just trained this run")?;
@@ -67,7 +94,17 @@ pub fn train(
         lock.clear()?;
         plan.manifest.write(folder)?;
     }
+    Ok((plan, lock))
+}
 
+fn carry_out(
+    config: &Config,
+    (plan, lock): (&Plan, Lock),
+    folder: &Path,
+    started: Instant,
+    engine: &Engine,
+    observer: &dyn Observer,
+) -> Result<Summary> {
     let minutes = defaults::minutes(&plan.manifest.config, &plan.dataset);
     if let Some(minutes) = minutes.filter(|_| config.train.minutes.is_none()) {
         observer.note(&format!(
@@ -151,7 +188,7 @@ impl Run<'_> {
             return finished();
         }
         self.lock.check_resumable()?;
-        let split = dataset.split(&mut Stream::new(config.train.seed, Purpose::Split));
+        let split = self.split(dataset);
         let (rows, closing) = (Rows { dataset, split: &split }, Closing::plan(self.manifest, self.engine));
         let (latent, points) = self.stages(rows, &mut started)?;
         let latents = latent.as_ref().map(|_| dataset.with_latents(points.clone()));
@@ -197,10 +234,14 @@ impl Run<'_> {
             ..Model::of_flow(self.folder, self.manifest, weights.into(), self.engine)
         };
         let preview = |weights: &[Tensor<2>]| preview::draw(&model(weights), shown)?.save(&path(files::PREVIEW));
-        let on_the_way = dataset.codec.shape.is_some().then_some(&preview as Preview);
+        let is_leader = self.engine.world().is_leader();
+        let on_the_way = (is_leader && dataset.codec.shape.is_some()).then_some(&preview as Preview);
         let best = self.complete(&mut training, settings, started, files::LOSS_LOG, on_the_way)?;
 
         let (progress, mut weights) = (training.progress(), training.best());
+        if !is_leader {
+            return Ok(Summary::of(progress, best));
+        }
         self.warn_of_few_steps("model", progress);
         let mut model = model(&weights);
         let examples = progress.step * config.train.batch.unwrap_or(1) as u64;
@@ -211,6 +252,10 @@ impl Run<'_> {
         let calibration = model.calibrate_held_out(rows, closing.calibration_rows)?;
         let summary = Summary { rows: trained, held_out, calibration, ..Summary::of(progress, best) };
         write_json(&path(files::SUMMARY), &summary).map(|()| summary)
+    }
+
+    fn split(&self, dataset: &Dataset) -> Split {
+        self.engine.install(|| dataset.split(&mut Stream::new(self.manifest.config.train.seed, Purpose::Split)))
     }
 
     pub fn warn_of_few_steps(&self, what: &str, &Progress { step, .. }: &Progress) {
@@ -234,7 +279,7 @@ impl Run<'_> {
                 .try_for_each(|name| self.lock.remove(name))?;
         }
         write_json(&path(files::CLASSIFIER), blueprint)?;
-        let split = dataset.split(&mut Stream::new(config.train.seed, Purpose::Split));
+        let split = self.split(dataset);
         let objective = Classification::new(flow, &blueprint.network, Rows { dataset, split: &split }, false);
         let settings = self.settings(classifier::EFFORT, 0.05, config.train.steps.map(|steps| steps.div_ceil(2)));
         let mut training = Training::open(
@@ -282,7 +327,7 @@ impl Run<'_> {
             seconds: self
                 .minutes
                 .map(|minutes| minutes * 60.0 * share)
-                .map(|seconds| (seconds * 0.99 - closing).max(seconds / 2.0)),
+                .map(|seconds| self.engine.world().agree((seconds * 0.99 - closing).max(seconds / 2.0))),
         }
     }
 }

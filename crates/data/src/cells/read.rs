@@ -13,6 +13,8 @@ const MAX_GENES: u64 = 1_000_000;
 const MAX_VALUES: u64 = 1 << 33;
 /// Above this a float32 does not hold every whole number.
 const MAX_COUNT: f64 = 16_777_216.0;
+/// Twice what gzip can reach.
+const MAX_COMPRESSION: u64 = 2048;
 /// About this many values are read at once.
 const WINDOW: u64 = 1 << 22;
 
@@ -48,7 +50,11 @@ fn members(group: &Group) -> Read<Vec<String>> {
 }
 
 fn read(path: &Path, layer: Option<&str>) -> Read<Cells> {
-    let root = File::open_streaming(path)?.root();
+    let file = File::open_streaming(path)?;
+    let root = file.root();
+    for place in ["obs", "var", "X", "layers", "raw", "uns/tiltflow"] {
+        check_claims(&root, place, MAX_COMPRESSION.saturating_mul(file.file_size()), 3)?;
+    }
     require(root.dataset("obs").is_err(), || {
         "it has the layout of anndata before 0.7: read it with anndata, and write it again".into()
     })?;
@@ -88,6 +94,17 @@ fn read(path: &Path, layer: Option<&str>) -> Read<Cells> {
         }
     }
     Err(Fault::Content(format!("it holds no counts, which are whole and not negative: {}", refusals.join("; "))))
+}
+
+/// HDF5 reads what was never stored as zeros, so a tiny file can stand for more bytes than memory holds.
+fn check_claims(parent: &Group, place: &str, most: u64, depth: usize) -> Read<()> {
+    if let Ok(dataset) = parent.dataset(place) {
+        let (shape, size) = (dataset.shape().unwrap_or_default(), dataset.element_size().unwrap_or(1));
+        let bytes = shape.iter().fold(size, |bytes, &axis| bytes.saturating_mul(axis));
+        return require(bytes <= most, || format!("{place} claims the shape {shape:?}, far more than the file holds"));
+    }
+    let Some(group) = parent.group(place).ok().filter(|_| depth > 0) else { return Ok(()) };
+    members(&group)?.iter().try_for_each(|name| check_claims(&group, name, most, depth - 1))
 }
 
 fn settings(root: &Group) -> Read<Vec<(String, Vec<String>)>> {

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::encoded::{Encoded, FURTHEST};
 use crate::{Stack, Values, is_array, values::extremes};
 
+/// 2⁵². Adding it rounds a smaller number to a whole one.
+const WHOLE: f64 = (1u64 << 52) as f64;
+
 /// x = offset + scale·z, with one scale for all so that distances keep their meaning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Affine {
@@ -24,20 +27,37 @@ pub struct Affine {
 impl Affine {
     /// Fits finite rows. Values `period` apart share an offset.
     pub(super) fn fit<R: AsRef<[f64]>>(rows: impl Iterator<Item = R> + Clone, period: usize) -> Self {
-        let (mut sums, mut count, mut width, mut range, mut integer) = (vec![0.0; period], 0, 0, extremes([]), true);
-        for row in rows.clone() {
-            let row = row.as_ref();
-            row.chunks_exact(period).for_each(|run| sums.iter_mut().zip(run).for_each(|(sum, value)| *sum += value));
-            let [least, greatest] = extremes(row.iter().copied());
-            (count, width, range) = (count + row.len(), row.len(), [range[0].min(least), range[1].max(greatest)]);
-            integer &= row.iter().all(|&value| value == value as i64 as f64);
+        // A tally for each place in a row lets the loops run in vectors.
+        let (first, mut count) = (rows.clone().next().expect("a row").as_ref().to_vec(), 0.0);
+        let (width, mut least, mut greatest, mut integer) = (first.len(), first.clone(), first.clone(), true);
+        let (mut sums, mut squares) = (vec![0.0; width], vec![0.0; width]);
+        for row in rows {
+            let row = &row.as_ref()[..width];
+            for k in 0..width {
+                // Counted from the first row, the squares lose nothing to a large mean.
+                let gap = row[k] - first[k];
+                (sums[k], squares[k]) = (sums[k] + gap, squares[k] + gap * gap);
+                least[k] = if row[k] < least[k] { row[k] } else { least[k] };
+                greatest[k] = if row[k] > greatest[k] { row[k] } else { greatest[k] };
+            }
+            integer = integer && row.iter().fold(true, |all, value| all & (value.abs() + WHOLE - WHOLE == value.abs()));
+            count += 1.0;
         }
-        let offsets: Vec<f64> = sums.iter().map(|sum| sum / (count / period) as f64).cycle().take(width).collect();
-        let squares =
-            |row: R| row.as_ref().iter().zip(&offsets).map(|(value, offset)| (value - offset).powi(2)).sum::<f64>();
-        let scale = Some((rows.map(squares).sum::<f64>() / count as f64).sqrt())
-            .filter(|scale| *scale > 1e-14 * range[0].abs().max(range[1].abs()));
-        Self { offsets, scale: scale.unwrap_or(1.0), range: Some(range), integer, bits: None }
+        let mean = |k: usize| first[k] + sums[k] / count;
+        let shared = |start: usize| (start..width).step_by(period).map(mean).sum::<f64>() / (width / period) as f64;
+        let offsets = (0..period).map(shared).collect::<Vec<_>>().repeat(width / period);
+        let square = |k: usize| squares[k] / count - (sums[k] / count).powi(2) + (mean(k) - offsets[k]).powi(2);
+        let range = extremes(least.into_iter().chain(greatest));
+        let largest = range[0].abs().max(range[1].abs());
+        let scale =
+            Some(((0..width).map(square).sum::<f64>() / width as f64).sqrt()).filter(|scale| *scale > 1e-14 * largest);
+        Self {
+            offsets,
+            scale: scale.unwrap_or(1.0),
+            range: Some(range),
+            integer: integer && largest < WHOLE,
+            bits: None,
+        }
     }
 
     /// For rows of this width that are in model units already.

@@ -144,7 +144,7 @@ impl Coder {
 
     /// The value before it is rounded, and its slope along the real value.
     pub fn smooth(&self, state: usize, real: f64) -> (f64, f64) {
-        self.scale_in(state).map_or((self.value(state, real), 0.0), |scale| scale.smooth(real))
+        self.scale_in(state).map_or_else(|| (self.value(state, real), 0.0), |scale| scale.smooth(real))
     }
 
     /// Appends its blocks to a row that is in one of the `allowed` states. A block is settled by its one hot place, or else by its cold ones.

@@ -49,6 +49,11 @@ impl Curve {
         self.map(z, 1).0
     }
 
+    /// x, and dx/dz.
+    pub(super) fn backward_with_slope(&self, z: f64) -> (f64, f64) {
+        self.map(z, 1)
+    }
+
     /// dz/dx.
     pub(super) fn slope(&self, x: f64) -> f64 {
         self.map(x, 0).1

@@ -12,6 +12,7 @@ mod mixed;
 mod partial;
 mod scale;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::fit::{Inputs, combinations};
@@ -23,6 +24,9 @@ pub use self::{
     partial::{Known, Smooth},
 };
 use crate::{Column, Counts, Heading, Kind, Values};
+
+/// The rows that a thread encodes at a time.
+const ROWS_AT_ONCE: usize = 4096;
 
 /// How the generated columns are encoded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -177,11 +181,22 @@ impl Codec {
     }
 
     /// Encodes the generated columns. `value(row, column)` gives a cell, by the column's position among the headings.
-    pub fn encode(&self, rows: usize, value: impl Fn(usize, usize) -> f64) -> Encoded {
+    pub fn encode(&self, rows: usize, value: impl Fn(usize, usize) -> f64 + Sync) -> Encoded {
         match &self.generator {
             Generator::Mixed(mixed) => {
                 let mut encoded = Encoded::new(rows, mixed.reals(), mixed.shares().iter().map(Vec::len).collect());
-                (0..rows).for_each(|row| mixed.encode(|column| value(row, column), &mut encoded));
+                let part = |start: usize| {
+                    let mut part = encoded.clone();
+                    (start..rows.min(start + ROWS_AT_ONCE))
+                        .for_each(|row| mixed.encode(|column| value(row, column), &mut part));
+                    part
+                };
+                let parts: Vec<Encoded> = (0..rows).into_par_iter().step_by(ROWS_AT_ONCE).map(part).collect();
+                for part in parts {
+                    encoded.centres.extend(part.centres);
+                    encoded.widths.extend(part.widths);
+                    encoded.levels.extend(part.levels);
+                }
                 encoded
             }
             Generator::Counts(depths) => {

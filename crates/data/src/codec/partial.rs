@@ -139,9 +139,11 @@ impl Mixed {
     fn smooth(&self, x: &[f32], columns: usize) -> Vec<Smooth> {
         let (hidden, mut all, (mut reals, mut blocks)) =
             (vec![f64::NAN; columns], vec![Smooth::default(); columns], x.split_at(self.reals()));
+        let count = reals.len();
         for (k, variable) in self.variables.iter().enumerate() {
-            let place = self.reals() - reals.len();
-            let (state, real) = variable.coder.read_among(&self.allowed(k, &hidden), &mut reals, &mut blocks);
+            let place = count - reals.len();
+            let allowed = (variable.coder.states() > 1).then(|| self.allowed(k, &hidden));
+            let (state, real) = variable.coder.read_among(allowed.as_deref().unwrap_or(&[0]), &mut reals, &mut blocks);
             let (value, slope) = variable.coder.smooth(state, real);
             all[variable.column] = Smooth { value, place: if slope == 0.0 { 0 } else { place }, slope };
             for derived in self.derived.iter().filter(|derived| derived.parent == k) {

@@ -116,14 +116,14 @@ impl Scale {
 
     /// The value at `z` with no rounding and no bounds, and its slope.
     pub fn smooth(&self, z: f64) -> (f64, f64) {
-        let at = self.curve.backward(z);
+        let (at, slope) = self.curve.backward_with_slope(z);
         let below = match &self.support {
-            Support::Real => return (at, self.curve.slope(at).recip()),
+            Support::Real => return (at, slope),
             Support::Grid { .. } => at.floor(),
             Support::Listed(values) => at.floor().clamp(0.0, values.len() as f64 - 2.0),
         };
         let (value, rise) = (self.support.value(below), self.support.value(below + 1.0) - self.support.value(below));
-        (value + (at - below) * rise, rise / self.curve.slope(at))
+        (value + (at - below) * rise, rise * slope)
     }
 
     /// log of the model units that one of the data's units takes up at `value`. For listed values the unit is one value.

@@ -1,6 +1,6 @@
 //! One PNG or JPEG file, upright and opaque.
 
-use std::{fmt::Display, path::Path};
+use std::{fmt::Display, path::Path, sync::Mutex};
 
 use image::{
     ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage, imageops::FilterType,
@@ -15,6 +15,10 @@ use crate::{Error, Result};
 
 /// Enough for 130 million colour pixels.
 const MAX_BYTES: u64 = 400_000_000;
+
+/// Larger images take turns, so that memory does not grow with the threads.
+const LARGE_BYTES: u64 = MAX_BYTES / 6;
+static ONE_LARGE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 fn corrupt(path: &Path, cause: impl Display) -> Error {
     Error::content(path, format!("not a readable image: {}", cause.to_string().trim()))
@@ -48,6 +52,7 @@ pub(super) fn size(path: &Path) -> Result<[usize; 2]> {
 /// The image at `size`, with 8 or 16 bits as in the file, and with one channel if it is all grey or else three.
 pub(super) fn read(path: &Path, size: [usize; 2]) -> Result<DynamicImage> {
     let (decoder, orientation, is_jpeg) = open(path)?;
+    let _turn = (decoder.total_bytes() > LARGE_BYTES).then(|| ONE_LARGE_AT_A_TIME.lock());
     let mut image = if is_jpeg {
         jpeg(path, decoder.dimensions())?
     } else {

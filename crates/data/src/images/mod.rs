@@ -161,3 +161,8 @@ fn resized(stack: &Stack, size: [usize; 2]) -> Stack {
     shape[1..3].copy_from_slice(&size);
     Stack { path: stack.path.clone(), shape, values: stack.values.like(rows.flatten()) }
 }
+
+/// The place of value `k` of an image in its mirror image.
+pub fn mirrored(k: usize, [_, width, channels]: [usize; 3]) -> usize {
+    k + (width - 1) * channels - 2 * (k / channels % width) * channels
+}

@@ -17,7 +17,8 @@ use crate::{
 const SAMPLE_ROWS: usize = 100;
 
 pub(crate) fn csv(path: &Path, source: &Source) -> Result<Table> {
-    let text = read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = read_text(path)?;
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
     if trim(&text).is_empty() {
         return Err(Error::content(path, "the file is empty"));
     }
@@ -87,7 +88,7 @@ pub(crate) fn csv(path: &Path, source: &Source) -> Result<Table> {
             );
             return Err(Error::content(path, format!("{found}: mend the line, or set data.separator or data.header")));
         }
-        table.columns.iter_mut().zip(&row.cells).for_each(|(cells, cell)| cells.push(unguard(trim(cell))));
+        table.columns.iter_mut().zip(&row.cells).for_each(|(cells, cell)| cells.push_str(unguard(trim(cell))));
         table.lines.push(row.line);
     }
     drop_totals(&mut table);

@@ -11,6 +11,8 @@ use parquet::{
     schema::types::ColumnDescriptor,
 };
 
+use rayon::prelude::*;
+
 use crate::{Error, Heading, Kind, Result, Table, column::DAY, names, table::Cells};
 
 /// A small file can stand for a huge table.
@@ -18,7 +20,8 @@ const MAX_CELLS: u128 = 2_000_000_000;
 
 pub(crate) fn parquet(path: &Path) -> Result<Table> {
     let invalid = |cause: ParquetError| Error::content(path, format!("not a readable Parquet file: {cause}"));
-    let reader = SerializedFileReader::new(File::open(path).map_err(Error::io(path))?).map_err(invalid)?;
+    let open = || SerializedFileReader::new(File::open(path).map_err(Error::io(path))?).map_err(invalid);
+    let reader = open()?;
     let schema = reader.metadata().file_metadata().schema_descr();
     let is_flat =
         |index: &usize| schema.column(*index).max_rep_level() == 0 && schema.column(*index).path().parts().len() == 1;
@@ -33,14 +36,24 @@ pub(crate) fn parquet(path: &Path) -> Result<Table> {
 
     let mut table =
         Table::with_names(path, flat.iter().map(|&index| schema.column(index).name().trim().into()).collect())?;
-    for group in 0..reader.num_row_groups() {
-        let group = reader.get_row_group(group).map_err(invalid)?;
-        for (cells, &index) in table.columns.iter_mut().zip(&flat) {
-            let (column, rows) = (schema.column(index), group.metadata().num_rows().unsigned_abs() as usize);
-            let read = group.get_column_reader(index).and_then(|reader| read_column(reader, &column, rows, cells));
-            read.map_err(|cause| Error::content(path, format!("column {:?} is not readable: {cause}", column.name())))?;
+    // A reader seeks in its file, so each thread needs a file of its own.
+    let each = flat.len().div_ceil(rayon::current_num_threads()).max(1);
+    let read = |(columns, indices): (&mut [Cells], &[usize])| {
+        let reader = open()?;
+        for group in 0..reader.num_row_groups() {
+            let group = reader.get_row_group(group).map_err(invalid)?;
+            for (cells, &index) in columns.iter_mut().zip(indices) {
+                let (column, rows) = (schema.column(index), group.metadata().num_rows().unsigned_abs() as usize);
+                let read = group.get_column_reader(index).and_then(|reader| read_column(reader, &column, rows, cells));
+                read.map_err(|cause| {
+                    Error::content(path, format!("column {:?} is not readable: {cause}", column.name()))
+                })?;
+            }
         }
-    }
+        Ok(())
+    };
+    let results: Vec<Result<()>> = table.columns.par_chunks_mut(each).zip(flat.par_chunks(each)).map(read).collect();
+    results.into_iter().collect::<Result<()>>()?;
     table.declared_text =
         (0..flat.len()).filter(|&k| schema.column(flat[k]).converted_type() == ConvertedType::UTF8).collect();
     if !nested.is_empty() {
@@ -73,7 +86,9 @@ fn read_column(reader: ColumnReader, column: &ColumnDescriptor, rows: usize, cel
             into.fill(reader, |value| Heading::new("", Kind::Datetime).show(value.to_micros() as f64 / 1e6).to_string())
         }
         ColumnReader::FloatColumnReader(reader) => into.fill(reader, |value| format!("{value:?}")),
-        ColumnReader::DoubleColumnReader(reader) => into.fill(reader, |value| format!("{value:?}")),
+        ColumnReader::DoubleColumnReader(reader) => {
+            into.fill(reader, |&value| zmij::Buffer::new().format(value).into())
+        }
         ColumnReader::ByteArrayColumnReader(reader) => into.fill(reader, |value| bytes(value.data())),
         ColumnReader::FixedLenByteArrayColumnReader(reader) => into.fill(reader, |value| bytes(value.data())),
     }
@@ -147,7 +162,7 @@ impl Sink<'_> {
             let mut values = values.drain(..);
             for row in 0..rows {
                 let value = if self.is_optional && present.get(row) != Some(&1) { None } else { values.next() };
-                self.cells.push(value.as_ref().map(&show).unwrap_or_default());
+                self.cells.push_str(&value.as_ref().map(&show).unwrap_or_default());
             }
             present.clear();
             left = left.saturating_sub(rows);

@@ -69,5 +69,5 @@ fn values_that_are_no_counts_and_huge_claims_are_named() {
     assert!(refusal(1, &[1.0, 0.5]).contains("X has 0.5 for gene \"CD4\""));
     assert!(refusal(1, &[-1.0, 0.0]).contains("X has -1 for gene \"ACTB\""));
     assert!(refusal(2, &[1.0, 1.0]).contains("its shape is [1, 2]"));
-    assert!(refusal(1 << 40, &[1.0, 1.0]).contains("the limit is 10000000"));
+    assert!(refusal(1 << 40, &[1.0, 1.0]).contains("far more than the file holds"));
 }

@@ -31,6 +31,11 @@ pub trait Operator: Send + Sync {
         self.apply(d)
     }
 
+    /// The linear operator ∂A/∂x at `x`, if that makes many products at one point cheaper.
+    fn tangent(&self, _x: &[f32]) -> Option<Box<dyn Operator>> {
+        None
+    }
+
     /// Whether A is linear.
     fn is_linear(&self) -> bool {
         true

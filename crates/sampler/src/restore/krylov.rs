@@ -2,7 +2,7 @@
 
 use super::{
     Measurement,
-    vector::{dot, norm, plus, times},
+    vector::{add, dot, norm, plus, times},
 };
 
 /// σ² is at least this share of the prior's variance, or single precision would be amplified.
@@ -20,7 +20,8 @@ impl Measurement {
 
     /// w for C = variance·I, with A taken as linear at `x`.
     pub(super) fn weigh(&self, x: &[f32], r: &[f32], variance: f32) -> Vec<f32> {
-        let (operator, noise) = (&self.operator, self.noise_variance(variance));
+        let (tangent, noise) = (self.operator.tangent(x), self.noise_variance(variance));
+        let operator = tangent.as_deref().unwrap_or(&*self.operator);
         let (mut w, mut left, mut direction) = (vec![0.0; r.len()], r.to_vec(), r.to_vec());
         let mut size = dot(r, r);
         for _ in 0..MOST_ITERATIONS.min(2 * r.len()) {
@@ -33,7 +34,8 @@ impl Measurement {
                 &operator.push_forward(x, &operator.pull_back(x, &direction)),
             );
             let length = (size / dot(&direction, &product)) as f32;
-            (w, left) = (plus(&w, length, &direction), plus(&left, -length, &product));
+            add(&mut w, length, &direction);
+            add(&mut left, -length, &product);
             let before = std::mem::replace(&mut size, dot(&left, &left));
             direction = plus(&left, (size / before) as f32, &direction);
         }

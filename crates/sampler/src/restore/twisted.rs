@@ -49,7 +49,7 @@ impl Covariance {
 pub struct Twisted<'a> {
     restoration: &'a Restoration<'a>,
     seen: &'a Measurement,
-    aim: &'a dyn Fn(&mut Stream) -> Aim,
+    aim: &'a (dyn Fn(&mut Stream) -> Aim + Sync),
     times: Vec<f32>,
     /// (σ²I + A·C·Aᵀ)⁻¹ at each time.
     precisions: Vec<DMatrix<f64>>,
@@ -75,7 +75,7 @@ impl<'a> Twisted<'a> {
         restoration: &'a Restoration<'a>,
         covariance: &Covariance,
         seen: &'a Measurement,
-        aim: &'a dyn Fn(&mut Stream) -> Aim,
+        aim: &'a (dyn Fn(&mut Stream) -> Aim + Sync),
     ) -> Self {
         let (times, outputs, dim) = (restoration.times(), seen.values.len(), covariance.axes.len());
         let slopes = |point: &Vec<f32>| {

@@ -35,7 +35,7 @@ pub struct Tempered<'a> {
     /// How noise becomes a sample.
     pub sampler: &'a Sampler,
     /// Draws a particle's aim.
-    pub aim: &'a dyn Fn(&mut Stream) -> Aim,
+    pub aim: &'a (dyn Fn(&mut Stream) -> Aim + Sync),
     /// The reward.
     pub reward: &'a dyn Reward,
     /// Makes the guidance exact too.

@@ -111,7 +111,7 @@ fn scales_zero_and_one_cost_one_call_and_others_two() {
 fn exactly(models: Models, sampler: &Sampler, terms: &[([f32; 2], f32)], islands: usize) -> Vec<f32> {
     let aim = Aim(terms.iter().map(|(given, scale)| term(given, *scale)).collect());
     let process = Exact { models, sampler, aim: &|_| aim.clone(), prior: Some(0.5) };
-    let island = |stream: &Stream| survivors(&process, ISLAND, stream, &|| false).unwrap().samples;
+    let island = |stream: &Stream| survivors(&ENGINE, &process, ISLAND, stream, &|| false).unwrap().samples;
     streams(islands).iter().flat_map(island).flat_map(|particle| particle.x).collect()
 }
 
@@ -181,9 +181,11 @@ impl Process for Walk {
 #[test]
 fn resampling_reaches_a_far_target_and_collapse_is_an_error() {
     // Without resampling, one particle in e¹⁰ would count.
-    let found: Vec<f64> =
-        streams(20).iter().flat_map(|stream| survivors(&Walk(1.0), 64, stream, &|| false).unwrap().samples).collect();
+    let found: Vec<f64> = streams(20)
+        .iter()
+        .flat_map(|stream| survivors(&ENGINE, &Walk(1.0), 64, stream, &|| false).unwrap().samples)
+        .collect();
     let moment = |power| found.iter().map(|x| (x - 10.0).powi(power)).sum::<f64>() / found.len() as f64;
     assert!(moment(1).abs() < 0.35 && (moment(2) - 10.0).abs() < 1.5, "{} and {}", moment(1), moment(2));
-    assert!(matches!(survivors(&Walk(50.0), 64, &streams(1)[0], &|| false), Err(Error::Collapsed { .. })));
+    assert!(matches!(survivors(&ENGINE, &Walk(50.0), 64, &streams(1)[0], &|| false), Err(Error::Collapsed { .. })));
 }

@@ -9,8 +9,10 @@ mod restore;
 mod reward;
 mod solvers;
 
+use std::sync::LazyLock;
+
 use burn::tensor::Device;
-use tiltflow_kernels::{Purpose, Stream};
+use tiltflow_kernels::{DeviceChoice, Engine, Purpose, Stream};
 use tiltflow_metrics::{Points, sliced_wasserstein};
 use tiltflow_model::{Component, EXCLUDED, Given, Mixture, NULL};
 use tiltflow_sampler::{Aim, Models, Term};
@@ -96,3 +98,5 @@ fn gap(a: &[f32], b: &[f32]) -> f32 {
 fn distance(a: Vec<f32>, b: Vec<f32>) -> f64 {
     sliced_wasserstein(&Points::new(a, 2), &Points::new(b, 2))
 }
+
+static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::new(DeviceChoice::Cpu, Some(2)).unwrap());

@@ -40,7 +40,7 @@ fn restore(
     let process = Twisted::new(&restoration, &covariance, seen, &aim);
     let islands = streams(count / 250)
         .into_iter()
-        .flat_map(|stream| survivors(&process, 250, &stream, &|| false).unwrap().samples);
+        .flat_map(|stream| survivors(&ENGINE, &process, 250, &stream, &|| false).unwrap().samples);
     islands.flat_map(|walker| walker.particle.x).collect()
 }
 

@@ -43,7 +43,7 @@ impl Bowl {
 }
 
 fn particles(process: &Tempered, islands: usize) -> Result<Vec<f32>, Error> {
-    let found = streams(islands).into_iter().map(|stream| survivors(process, 250, &stream, &|| false));
+    let found = streams(islands).into_iter().map(|stream| survivors(&ENGINE, process, 250, &stream, &|| false));
     let found = found.collect::<Result<Vec<_>, _>>()?.into_iter().flat_map(|island| island.samples);
     Ok(found.flat_map(|climber| climber.particle.x).collect())
 }

@@ -87,7 +87,7 @@ impl Latent {
             };
             (0..genes).map(draw).chain([0.0]).collect::<Vec<_>>()
         };
-        output.chunks_exact(self.coders.emission.width()).enumerate().flat_map(cell).collect()
+        output.chunks_exact(self.coders.emission.width()).enumerate().map(cell).collect::<Vec<_>>().concat()
     }
 
     /// The decoder and the encoder as functions of one row on the host.
@@ -110,12 +110,12 @@ impl Latent {
 /// A negative binomial draw, which the logit `zero` may turn to 0.
 fn count(log_mean: f32, log_theta: f32, zero: Option<f32>, stream: &mut Stream) -> f32 {
     let bounded = |log: f32, [least, greatest]: [f32; 2]| f64::from(log.max(least).min(greatest)).exp();
-    let (mean, theta) = (bounded(log_mean, LOG_MEANS), bounded(log_theta, LOG_DISPERSIONS));
+    let (mean, theta) = (bounded(log_mean, LOG_MEANS), || bounded(log_theta, LOG_DISPERSIONS));
     if zero.is_some_and(|logit| stream.uniform() * (1.0 + (-logit).exp()) < 1.0) {
         return 0.0;
     }
     if mean > 8.0 {
-        let rate = stream.sample(Gamma::new(theta, mean / theta).expect("both are positive"));
+        let rate = stream.sample(Gamma::new(theta(), mean / theta()).expect("both are positive"));
         return Poisson::new(rate).map_or(0.0, |poisson| stream.sample(poisson).min(2e9)) as f32;
     }
     // Most counts are small, and most of those are seen to be 0 before any power is taken.
@@ -123,6 +123,7 @@ fn count(log_mean: f32, log_theta: f32, zero: Option<f32>, stream: &mut Stream) 
     if left < 1.0 - mean {
         return 0.0;
     }
+    let theta = theta();
     let (share, mut chance, mut count) = (mean / (mean + theta), (theta / (mean + theta)).powf(theta), 0.0);
     while left >= chance && chance > 1e-17 {
         left -= chance;

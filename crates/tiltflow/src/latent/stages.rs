@@ -48,7 +48,10 @@ impl Run<'_> {
         if let Some(encoder) = latent.coders.encoder.clone() {
             let path = self.folder.join(files::ENCODER);
             if !path.exists() {
-                save_weights(&path, &encoder.parameters(), &self.encoder(&latent.coders, &encoder, rows, clock)?)?;
+                // On another CPU, rounding could turn a principal axis about.
+                let weights =
+                    self.engine.world().agree_on_matrices(self.encoder(&latent.coders, &encoder, rows, clock)?);
+                save_weights(&path, &encoder.parameters(), &weights)?;
             }
             latent.encoder = load_weights(&path, &encoder.parameters(), device)?;
         }

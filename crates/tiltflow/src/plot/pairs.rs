@@ -123,7 +123,7 @@ fn scatter<B: DrawingBackend>(area: &DrawingArea<B, Shift>, across: Axis, up: Ax
         |heading: &Heading| if heading.has_levels() { f64::from(stream.uniform() - 0.5) * 0.6 } else { 0.0 };
     frame(area, [(across.0, x.clone()), (up.0, y.clone())], |chart| {
         across.1.iter().zip(up.1).zip(COLOURS).try_for_each(|((xs, ys), colour)| {
-            let points = xs.iter().zip(ys).filter(|(a, b)| x.contains(a) && y.contains(b));
+            let points = xs.iter().zip(ys).filter(|&(a, b)| x.contains(a) && y.contains(b));
             chart
                 .draw_series(
                     points.map(|(a, b)| {
@@ -149,7 +149,7 @@ fn histogram<B: DrawingBackend>(area: &DrawingArea<B, Shift>, axis: Axis) -> Dra
         let mut shares = vec![0.0; bins];
         values
             .iter()
-            .filter(|value| x.contains(value))
+            .filter(|&value| x.contains(value))
             .for_each(|value| shares[(((value - x.start) / step) as usize).min(bins - 1)] += 1.0 / values.len() as f64);
         shares
     };

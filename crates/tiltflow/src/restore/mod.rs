@@ -176,6 +176,7 @@ impl Model<'_> {
         write: impl FnOnce(&Task) -> Result<Drawn>,
     ) -> Result<Restored> {
         restore.check()?;
+        require(restore.request.shard.count == 1 || (figure.is_none() && restore.clean.is_none()), output::NO_SHARDS)?;
         self.protect(figure, &restore.inputs())?;
         let problem = Problem::new(self, restore, observer)?;
         let review = match &problem.evidence {

@@ -18,8 +18,8 @@ use super::{Restore, evidence::Evidence};
 use crate::{
     Drawn, Error, Model, Observer, Result, Silent,
     error::require,
-    islands::Island,
     model::Origin,
+    pieces::Piece,
     steering::{Choices, Steering, aims},
 };
 
@@ -111,23 +111,17 @@ impl<'a> Problem<'a> {
             step_size: self.restore.step_size,
             is_learned: matches!(model.origin, Origin::Run(_)),
         };
-        let (n, mut sample) = (request.n, 0);
+        let (n, mut sample) = (request.n, request.samples(self.evidence.count()).start);
         let mut sink = |rows: &[f64]| {
             rows.chunks_exact(width).try_for_each(|row| {
                 sample += 1;
                 sink((sample - 1) / n, row)
             })
         };
-        let total = n * self.evidence.count();
+        let job = (request, self.evidence.count());
         if !(0..self.evidence.count()).any(|index| self.needs_particles(index)) {
-            let chunk = request.batch_size.unwrap_or(model.chunk_rows(total));
-            model.in_chunks(
-                (total, chunk),
-                *observer,
-                |samples| self.batch(&restoration, samples),
-                |rows| sink(&rows),
-            )?;
-            return Ok(Drawn { rows: total, ..Drawn::default() });
+            let draw = |samples| Ok(Piece { values: self.batch(&restoration, samples)?, ..Piece::default() });
+            return model.in_batches(job, model.chunk_rows(n * job.1), *observer, &mut sink, draw);
         }
         let covariance = self.covariance()?;
         let (moments, unweighted) =
@@ -145,14 +139,14 @@ impl<'a> Problem<'a> {
                     Some(found) => return found,
                     None => &restoration,
                 };
-            Ok(Island {
+            Ok(Piece {
                 values: self.batch(method, samples)?,
                 rewards: Vec::new(),
                 particles: count,
                 effective: count as f64,
             })
         };
-        let drawn = model.in_islands((self.evidence.count(), n, request.seed), *observer, &mut sink, draw)?;
+        let drawn = model.in_islands(job, *observer, &mut sink, draw)?;
         if let count @ 1.. = unweighted.into_inner() {
             observer.note(&format!("warning: {count} samples come from --method moments, since their measurement was too unlikely or too sharp for particles"));
         }
@@ -228,15 +222,16 @@ impl<'a> Problem<'a> {
         index: usize,
         count: usize,
         stream: &Stream,
-    ) -> Result<Island> {
+    ) -> Result<Piece> {
         let (choices, seen) = (self.choices(index)?, self.evidence.measurement(self.model, index));
         let aim = |stream: &mut Stream| choices.draw(stream);
-        let found = survivors(&Twisted::new(restoration, covariance, &seen, &aim), count, stream, &|| {
-            self.observer.should_stop()
-        })?;
+        let found =
+            survivors(self.model.engine, &Twisted::new(restoration, covariance, &seen, &aim), count, stream, &|| {
+                self.observer.should_stop()
+            })?;
         let values =
             found.samples.iter().flat_map(|walker| self.row(index, &walker.particle.aim, &walker.particle.x)).collect();
-        Ok(Island { values, rewards: Vec::new(), particles: found.particles, effective: found.effective })
+        Ok(Piece { values, rewards: Vec::new(), particles: found.particles, effective: found.effective })
     }
 
     fn row(&self, index: usize, aim: &Aim, x: &[f32]) -> Vec<f64> {

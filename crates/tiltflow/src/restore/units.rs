@@ -72,6 +72,10 @@ impl Operator for Scaled {
         self.scale(self.0.push_forward(x, d))
     }
 
+    fn tangent(&self, x: &[f32]) -> Option<Box<dyn Operator>> {
+        Some(Box::new(Self(self.0.tangent(x)?.into(), self.1)))
+    }
+
     fn is_linear(&self) -> bool {
         self.0.is_linear()
     }
@@ -87,10 +91,21 @@ struct Decoded {
     codec: Codec,
 }
 
+/// Its linear part at one point.
+struct Tangent {
+    operator: Arc<dyn Operator>,
+    values: Vec<f32>,
+    columns: Vec<Smooth>,
+}
+
 impl Decoded {
-    fn at(&self, x: &[f32]) -> (Vec<f32>, Vec<Smooth>) {
+    fn at(&self, x: &[f32]) -> Tangent {
         let columns = self.codec.smooth(x);
-        (columns.iter().map(|column| column.value as f32).collect(), columns)
+        Tangent {
+            operator: self.operator.clone(),
+            values: columns.iter().map(|column| column.value as f32).collect(),
+            columns,
+        }
     }
 }
 
@@ -100,27 +115,42 @@ impl Operator for Decoded {
     }
 
     fn apply(&self, x: &[f32]) -> Vec<f32> {
-        self.operator.apply(&self.at(x).0)
+        self.operator.apply(&self.at(x).values)
     }
 
     fn pull_back(&self, x: &[f32], u: &[f32]) -> Vec<f32> {
-        let ((values, columns), mut gradient) = (self.at(x), vec![0.0; x.len()]);
-        columns
-            .iter()
-            .zip(self.operator.pull_back(&values, u))
-            .for_each(|(column, slope)| gradient[column.place] += slope * column.slope as f32);
-        gradient
+        self.at(x).pull_back(x, u)
     }
 
     fn push_forward(&self, x: &[f32], d: &[f32]) -> Vec<f32> {
-        let (values, columns) = self.at(x);
-        self.operator.push_forward(
-            &values,
-            &columns.iter().map(|column| d[column.place] * column.slope as f32).collect::<Vec<_>>(),
-        )
+        self.at(x).apply(d)
+    }
+
+    fn tangent(&self, x: &[f32]) -> Option<Box<dyn Operator>> {
+        Some(Box::new(self.at(x)))
     }
 
     fn is_linear(&self) -> bool {
         false
+    }
+}
+
+impl Operator for Tangent {
+    fn outputs(&self) -> usize {
+        self.operator.outputs()
+    }
+
+    fn apply(&self, d: &[f32]) -> Vec<f32> {
+        let moves: Vec<f32> = self.columns.iter().map(|column| d[column.place] * column.slope as f32).collect();
+        self.operator.push_forward(&self.values, &moves)
+    }
+
+    fn pull_back(&self, x: &[f32], u: &[f32]) -> Vec<f32> {
+        let (mut gradient, slopes) = (vec![0.0; x.len()], self.operator.pull_back(&self.values, u));
+        self.columns
+            .iter()
+            .zip(slopes)
+            .for_each(|(column, slope)| gradient[column.place] += slope * column.slope as f32);
+        gradient
     }
 }

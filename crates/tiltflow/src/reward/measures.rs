@@ -26,9 +26,8 @@ fn roughness(pixels: &[f64], [_, width, channels]: [usize; 3]) -> (f64, Vec<f64>
 }
 
 /// The mean gap from the mirror image.
-fn asymmetry(pixels: &[f64], [_, width, channels]: [usize; 3]) -> (f64, Vec<f64>) {
-    let mirror = |k: usize| (k, k + (width - 1) * channels - 2 * (k / channels % width) * channels);
-    mean_gap(pixels, (0..pixels.len()).map(mirror).collect())
+fn asymmetry(pixels: &[f64], shape: [usize; 3]) -> (f64, Vec<f64>) {
+    mean_gap(pixels, (0..pixels.len()).map(|k| (k, tiltflow_data::mirrored(k, shape))).collect())
 }
 
 fn mean_gap(pixels: &[f64], pairs: Vec<(usize, usize)>) -> (f64, Vec<f64>) {

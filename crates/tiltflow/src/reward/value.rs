@@ -58,7 +58,7 @@ impl Rewarded<'_> {
 /// The name follows from all that the value depends on. The probe's rewards stand for the model and for a program's code.
 fn place(model: &Model, request: &Request, steering: &Steering, probe: &Pool) -> PathBuf {
     let (mut digest, mut request) = (Digest::default(), request.clone());
-    (request.n, request.seed, request.batch_size) = (0, 0, None);
+    (request.n, request.seed, request.batch_size, request.shard) = (0, 0, None, crate::Shard::WHOLE);
     digest.add(format!("{request:?}").bytes());
     (0..steering.query.rows).for_each(|row| digest.add(steering.query.encoded(&model.codec, row)));
     digest.add(probe.rewards.iter().copied());

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use tiltflow::{Damage, DeviceChoice, Extra, Measured, Method, Request, Restorer, RewardMethod, Scoring, Solver};
+use tiltflow::{
+    Damage, DeviceChoice, Extra, Measured, Method, Request, Restorer, RewardMethod, Scoring, Shard, Solver,
+};
 
 use crate::tuning::{Finetune, Further, Replace, Rewarding};
 
@@ -143,6 +145,12 @@ pub enum Command {
         #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
         set: Vec<(String, String)>,
     },
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Example:\n  tiltflow completions bash > tiltflow.bash")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -224,6 +232,9 @@ struct Target {
     /// Aim at p(x)·p(y|x)^S: 0 is unconditional, 1 the plain conditional, and more favours what is typical of the condition
     #[arg(long, value_name = "S", default_value_t = 1.0, allow_negative_numbers = true)]
     guidance: f32,
+    /// Draw only part I of N, from 1. The parts in order are the rows of the whole
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
 }
 
 #[derive(Args)]
@@ -313,6 +324,7 @@ impl Restore {
 impl Target {
     fn apply(self, mut request: Request) -> Request {
         (request.given_file, request.from) = (self.given_file, self.from);
+        request.shard = self.shard.unwrap_or(Shard::WHOLE);
         request.guidance(self.guidance)
     }
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
+use clap::CommandFactory;
 use serde::Serialize;
 use tiltflow::{Config, DeviceChoice, Drawn, Engine, Model, Observer, Sweep};
 
@@ -31,6 +32,12 @@ impl Session {
             Command::Init { data, set } => {
                 let config = overridden(Config::new(data), &set)?;
                 Ok(write!(io::stdout(), "{}", tiltflow::init(&config.data, &self.terminal)?)?)
+            }
+            Command::Completions { shell } => {
+                // It would panic on a closed pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "tiltflow", &mut script);
+                Ok(io::stdout().write_all(&script)?)
             }
             Command::Train(arguments) => self.train(arguments),
             Command::Info { model } => {
@@ -120,7 +127,9 @@ impl Session {
         config.train.seed = self.common.seed.unwrap_or(config.train.seed);
         config.train.batch = self.common.batch_size.map(|size| size as usize).or(config.train.batch);
         let out = out.unwrap_or_else(|| Path::new("runs").join(path.file_stem().unwrap_or_default()));
-        self.trained(&tiltflow::train(&config, &out, existing.choice(), &self.engine()?, &self.terminal)?, &out)
+        let engine = self.announced(Engine::join(self.common.device, self.threads())?)?;
+        let summary = tiltflow::train(&config, &out, existing.choice(), &engine, &self.terminal)?;
+        if engine.world().is_leader() { self.trained(&summary, &out) } else { Ok(()) }
     }
 
     fn trained(&self, report: &(impl Serialize + Display), run: &Path) -> Result<()> {
@@ -129,16 +138,25 @@ impl Session {
         Ok(())
     }
 
-    /// Every job that runs a model can stop cleanly when asked.
+    fn threads(&self) -> Option<usize> {
+        self.common.threads.map(usize::from)
+    }
+
     fn engine(&self) -> Result<Engine> {
+        self.announced(Engine::new(self.common.device, self.threads())?)
+    }
+
+    /// Every job that runs a model can stop cleanly when asked.
+    fn announced(&self, engine: Engine) -> Result<Engine> {
         terminal::catch_interrupts()?;
-        let engine = Engine::new(self.common.device, self.common.threads.map(usize::from))?;
-        self.terminal.note(&format!("device: {}", engine.name()));
+        if engine.world().is_leader() {
+            self.terminal.note(&format!("device: {}", engine.name()));
+        }
         Ok(engine)
     }
 
     fn cpu(&self) -> Result<Engine> {
-        Ok(Engine::new(DeviceChoice::Cpu, self.common.threads.map(usize::from))?)
+        Ok(Engine::new(DeviceChoice::Cpu, self.threads())?)
     }
 
     fn print(&self, result: &(impl Serialize + Display)) -> Result<()> {
