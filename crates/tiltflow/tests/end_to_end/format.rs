@@ -37,17 +37,39 @@ fn format_2_gives_the_images_that_it_gave_when_it_was_saved() {
 }
 
 #[test]
-fn format_3_gives_the_cells_and_the_jumps_that_it_gave_when_it_was_saved() {
+fn format_3_gives_the_samples_that_each_kind_of_run_gave_when_it_was_saved() {
     let (desk, folder) = (Desk::new(), shipped("crates/tiltflow/tests/format_3"));
     for (run, flags) in [
         ("cells", "--given condition=drug9 --solver heun --steps 8"),
         ("distilled", "--given species=Gentoo --guidance 2 --steps 2"),
+        ("paired", "--given treatment=drug --solver heun --steps 8"),
+        ("tuned", "--given treatment=drug --solver heun --steps 8"),
+        ("latent", "--given treatment=drug --solver heun --steps 8"),
+        ("student", "--steps 1"),
     ] {
         let found = desk.run(&format!("sample '{}' -n 12 {flags}", folder.join(run).display()));
         let expected = fs::read_to_string(folder.join(run).join("made.csv")).unwrap();
         let [found, expected] = [&found, &expected].map(|csv| csv.split([',', '\n']).collect::<Vec<_>>());
         assert_eq!(found.len(), expected.len());
         // Another machine's rounding may tip a value over to the next.
-        assert!(share(&found.iter().zip(&expected).collect::<Vec<_>>(), |(a, b)| a == b) > 0.95, "{run}");
+        let is_near = |a: &str, b: &str| {
+            a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).is_some_and(|(a, b)| (a - b).abs() < 0.01)
+        };
+        assert!(
+            share(&found.iter().zip(&expected).collect::<Vec<_>>(), |(a, b)| a == b || is_near(a, b)) > 0.95,
+            "{run}"
+        );
     }
+}
+
+#[test]
+fn a_student_saved_without_a_critic_resumes_with_one() {
+    let (desk, folder) = (Desk::new(), shipped("crates/tiltflow/tests/format_3"));
+    desk.copy(&folder.join("student"), "student");
+    let size = |name: &str| desk.read(&format!("student/{name}.safetensors")).len();
+    let before = ["checkpoint", "weights"].map(size);
+    let notes =
+        desk.notes(&format!("distill '{}' --out student --resume --steps 12", folder.join("teacher").display()));
+    assert!(notes.contains("resuming from step 10"), "{notes}");
+    assert!(size("checkpoint") > before[0] * 3 / 2 && size("weights") == before[1]);
 }

@@ -2,6 +2,7 @@
 
 mod cells;
 mod configs;
+mod faults;
 mod few_steps;
 mod finetune;
 mod format;
@@ -9,11 +10,14 @@ mod guidance;
 mod images;
 mod imputation;
 mod latent;
+mod ranks;
 mod restore;
 mod reward;
 mod runs;
 mod sampling;
+mod shards;
 mod tables;
+mod terminal;
 
 use std::{
     fs,
@@ -35,13 +39,7 @@ impl Desk {
     /// With copies of `configs/` and `datasets/`.
     fn new() -> Self {
         let desk = Self(tempfile::tempdir().unwrap());
-        for folder in ["configs", "datasets"] {
-            for entry in
-                fs::read_dir(shipped(folder)).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
-            {
-                desk.write(&format!("{folder}/{}", entry.file_name().display()), fs::read(entry.path()).unwrap());
-            }
-        }
+        ["configs", "datasets"].into_iter().for_each(|folder| desk.copy(&shipped(folder), folder));
         desk
     }
 
@@ -52,6 +50,13 @@ impl Desk {
     fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Copies the files in a folder to the folder `name`.
+    fn copy(&self, folder: &Path, name: &str) {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
+            self.write(&format!("{name}/{}", path.file_name().unwrap().display()), fs::read(&path).unwrap());
+        }
     }
 
     fn read(&self, name: &str) -> Vec<u8> {
@@ -115,6 +120,14 @@ impl Desk {
         let (_, message) = self.output(line, 1);
         assert!(words.iter().all(|word| message.contains(word)), "{line}\n{message}");
     }
+}
+
+/// The step that a run's checkpoint holds, if it has one.
+fn checkpoint_step(desk: &Desk, run: &str) -> Option<u64> {
+    let bytes = fs::read(desk.path(&format!("{run}/checkpoint.safetensors"))).ok()?;
+    let (_, header) = safetensors::SafeTensors::read_metadata(&bytes).unwrap();
+    serde_json::from_str::<serde_json::Value>(&header.metadata().as_ref().unwrap()["progress"]).unwrap()[0]["step"]
+        .as_u64()
 }
 
 fn texts(csv: &str, name: &str) -> Vec<String> {

@@ -78,10 +78,10 @@ fn ctrl_c_and_kill_leave_a_run_that_resumes_to_the_same_bits() {
     let child = start(&desk, &line, "broken");
     desk.refuses(&format!("{line} --out broken --resume"), &["another command"]);
     signal(child, "-KILL");
-    desk.write("broken/.partial-left", "half");
+    desk.write("broken/.loss.csv.a1B2c3", "half");
     let records = log("broken").lines().count();
     assert_eq!(signal(run_past(&format!("{line} --resume"), "broken", records + 1), "-INT").code(), Some(1));
-    assert!(!desk.path("broken/.partial-left").exists());
+    assert!(!desk.path("broken/.loss.csv.a1B2c3").exists());
     signal(run_past(&line, "whole", records + 1), "-KILL");
     for column in ["step", "train", "validation"] {
         assert_eq!(texts(&log("broken"), column)[..=records], texts(&log("whole"), column)[..=records]);
