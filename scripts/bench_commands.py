@@ -21,7 +21,7 @@ from typing import Any
 import bench_inputs as inputs
 import numpy as np
 import torch
-from networks import Flow, Mlp, Unet
+from networks import Mlp
 
 Work = Callable[[], object]
 Calls = list[dict[str, Any]]
@@ -54,12 +54,11 @@ def in_pytorch(calls: Calls, steps: int) -> float:
     for kind in calls:
         sizes, count = kind["network"], max(1, kind["count"] // THREADS)
         shape = (sizes["inputs"], sizes["width"], sizes["depth"])
-        unet = sizes.get("unet")
-        network: Flow = Unet(*shape, *unet["shape"][1:], unet["patch"]) if unet else Mlp(*shape, sizes["outputs"])
+        network = Mlp(*shape, sizes["outputs"])
         network.requires_grad_(kind["gradient"] == "weights")
         x = torch.randn(max(1, kind["rows"] // count), sizes["inputs"], requires_grad=kind["gradient"] == "input")
 
-        def call(network: Flow = network, x: torch.Tensor = x) -> None:
+        def call(network: Mlp = network, x: torch.Tensor = x) -> None:
             y = network(x, torch.full((1, 1), 0.5), network.given.weight[:1])
             if y.requires_grad:
                 y.sum().backward()
@@ -67,7 +66,7 @@ def in_pytorch(calls: Calls, steps: int) -> float:
         total += count * min(seconds(call) for _ in range(5))
         if kind["gradient"] == "weights":
             named = [(name, weight) for name, weight in network.named_parameters() if weight.grad is not None]
-            hidden = [w for name, w in named if w.dim() == 2 and re.search("up|down|qkv|fold", name)]
+            hidden = [weight for name, weight in named if weight.dim() == 2 and re.match("up|down", name)]
             rest = [weight for _, weight in named if all(weight is not other for other in hidden)]
             optimisers = [torch.optim.Muon(hidden, ns_steps=3), torch.optim.AdamW(rest, fused=True)]
             total += steps * sum(min(seconds(optimiser.step) for _ in range(5)) for optimiser in optimisers)
@@ -75,7 +74,11 @@ def in_pytorch(calls: Calls, steps: int) -> float:
 
 
 def files(size: str, rows: int, numbers: int, categories: int, count: int, genes: int) -> Iterator[Case]:
-    frame, pixels, counts = inputs.table(rows, numbers, categories), inputs.images(count, 32)[0], inputs.cells(count, genes)
+    frame, pixels, counts = (
+        inputs.table(rows, numbers, categories),
+        inputs.images(count, 32)[0],
+        inputs.cells(count, genes),
+    )
     writers: dict[str, Work] = {
         "csv": partial(frame.to_csv, f"{size}.csv", index=False),
         "parquet": partial(frame.to_parquet, f"{size}.parquet"),
@@ -86,17 +89,31 @@ def files(size: str, rows: int, numbers: int, categories: int, count: int, genes
         write()
     np.save(f"{size}.npy", pixels)
     inputs.table(rows, numbers, categories).to_csv(f"{size}-other.csv", index=False)
-    loaders = {".csv": inputs.load_table, ".parquet": inputs.load_table, ".h5ad": inputs.load_cells}
-    for suffix in [*loaders, ".npy", ""]:
-        load = partial(loaders.get(suffix, inputs.load_images), Path(size + suffix))
-        yield Case(f"Load {suffix or 'PNG files'}", f"init {size}{suffix}", load)
-    yield Case("`compare`", f"compare {size}.csv {size}-other.csv", partial(inputs.compare, f"{size}.csv", f"{size}-other.csv"))
+    for suffix in [".csv", ".parquet", ".h5ad", ".npy", ""]:
+        yield Case(f"Load {suffix or 'PNG files'}", f"init {size}{suffix}", partial(inputs.load, Path(size + suffix)))
+    yield Case(
+        "`compare`", f"compare {size}.csv {size}-other.csv", partial(inputs.compare, f"{size}.csv", f"{size}-other.csv")
+    )
+    peers = writers | {
+        "csv": partial(inputs.decoded, frame, writers["csv"]),
+        "parquet": partial(inputs.decoded, frame, writers["parquet"]),
+        "h5ad": partial(inputs.drawn, counts, writers["h5ad"]),
+    }
     tiny = "--set train.steps=1 --set model.width=16 --set model.depth=1"
-    for kind, data, n in [("csv", "csv", rows), ("parquet", "csv", rows), ("h5ad", "h5ad", count), ("png", "npy", count // 10)]:
+    for kind, data, n in [
+        ("csv", "csv", rows),
+        ("parquet", "csv", rows),
+        ("h5ad", "h5ad", count),
+        ("png", "npy", count // 10),
+    ]:
         mlp = "--set model.kind=mlp" if kind == "png" else ""
         run(f"train empty.json --set data.path={size}.{data} {tiny} {mlp} --out {size}-{kind} --overwrite")
         out = "out" if kind == "png" else f"out.{kind}"
-        yield Case(f"Write {'PNG files' if kind == 'png' else '.' + kind}", f"sample {size}-{kind} -n {n} --steps 1 --out {out}", writers[kind])
+        yield Case(
+            f"Write {'PNG files' if kind == 'png' else '.' + kind}",
+            f"sample {size}-{kind} -n {n} --steps 1 --out {out}",
+            peers[kind],
+        )
 
 
 def objectives(size: str, steps: int) -> Iterator[Case]:
@@ -116,7 +133,7 @@ def objectives(size: str, steps: int) -> Iterator[Case]:
     for method in ["draft", "refl", "ddpo"]:
         lines[f"`finetune`, `{method}`"] = (f"finetune {further} --reward x0 --method {method}", steps // 10)
     for name, (line, count) in lines.items():
-        yield Case(name, line, lambda: None, count)
+        yield Case(name, line, partial(inputs.load, Path(size + (".h5ad" if "cells" in name else ".csv"))), count)
 
 
 def samplers(size: str, is_image: bool) -> Iterator[Case]:
@@ -165,7 +182,12 @@ def measure(case: Case) -> str:
         turns.append([binary, found["seconds"], other])
     binary, library, other = np.min(turns, 0)
     ratio, is_met = (other / library, other >= 2 * library) if case.peer else (library / other, library <= 1.2 * other)
-    return " | ".join([*(f"{1e3 * value:.0f}" for value in (binary, library, other)), f"{ratio:.2f}" if is_met else f"**{ratio:.2f}**"])
+    return " | ".join(
+        [
+            *(f"{1e3 * value:.0f}" for value in (binary, library, other)),
+            f"{ratio:.2f}" if is_met else f"**{ratio:.2f}**",
+        ]
+    )
 
 
 def main(pattern: str) -> None:
@@ -183,7 +205,12 @@ def main(pattern: str) -> None:
                 if re.search(pattern, f"{title} {case.name}"):
                     rows.setdefault(case.name, [" | " * 3] * 2)[column] = measure(case)
         print(f"\n| {title} | Small: binary | Library | {other} | Ratio | Large: binary | Library | {other} | Ratio |")
-        print("|---" * 9 + "|", *(f"| {name} | {' | '.join(cells)} |" for name, cells in rows.items()), sep="\n", flush=True)
+        print(
+            "|---" * 9 + "|",
+            *(f"| {name} | {' | '.join(cells)} |" for name, cells in rows.items()),
+            sep="\n",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

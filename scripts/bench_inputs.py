@@ -1,5 +1,6 @@
 """Random data for bench_commands.py, and the Python that does the same jobs on it."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import anndata
@@ -28,7 +29,9 @@ def table(rows: int, numbers: int, categories: int) -> pd.DataFrame:
 def images(count: int, side: int) -> tuple[np.ndarray, np.ndarray]:
     """Blobs, and whether each is wide."""
     axis, wide = np.linspace(-1, 1, side, dtype=np.float32), RNG.integers(2, size=count)
-    down, across = (np.exp(-(((axis - RNG.uniform(-0.5, 0.5, (count, 1))) * 4 / (1 + k)) ** 2)) for k in (0, wide[:, None]))
+    down, across = (
+        np.exp(-(((axis - RNG.uniform(-0.5, 0.5, (count, 1))) * 4 / (1 + k)) ** 2)) for k in (0, wide[:, None])
+    )
     return (255 * down[:, :, None] * across[:, None, :]).astype(np.uint8), wide
 
 
@@ -64,7 +67,27 @@ def load_cells(path: Path) -> None:
     counts.sum(0), logged.mean(0), logged.power(2).mean(0)
 
 
-def compare(real_path: Path, made_path: Path) -> None:
+def load(path: Path) -> None:
+    {".csv": load_table, ".parquet": load_table, ".h5ad": load_cells}.get(path.suffix, load_images)(path)
+
+
+def decoded(frame: pd.DataFrame, write: Callable[[], object]) -> None:
+    """Takes as many normal values back to the columns' units, then writes."""
+    numbers = frame.select_dtypes("number").to_numpy()
+    scale = QuantileTransformer(n_quantiles=100, output_distribution="normal").fit(numbers[:200])
+    scale.inverse_transform(RNG.normal(size=numbers.shape)).round(4)
+    write()
+
+
+def drawn(counts: anndata.AnnData, write: Callable[[], object]) -> None:
+    """Draws as many negative binomial counts, then writes."""
+    means = counts.X[:100].toarray().mean(0) + 1e-3
+    for _ in range(10):
+        sparse.csr_matrix(RNG.negative_binomial(3, 3 / (3 + means), (counts.n_obs // 10, counts.n_vars)))
+    write()
+
+
+def compare(real_path: str, made_path: str) -> None:
     """The figures of `tiltflow compare` on as many rows, though without those of a perfect model."""
     frames = [pd.read_csv(real_path), pd.read_csv(made_path)]
     both = pd.concat(frames).apply(lambda column: column if column.dtype.kind == "f" else column.factorize()[0])
