@@ -11,7 +11,11 @@ test:
 
 # Check that flex, ndarray and wgpu agree. It needs a Vulkan adapter, and a software one will do
 test-devices:
-    cargo test --target-dir target/wgpu --workspace --features wgpu,ndarray --test devices --test launches
+    cargo test --target-dir target/wgpu --workspace --features wgpu-untuned,ndarray --test devices --test launches
+
+# Count a step's launches on a GPU with its kernels tuned, and check that the tuning is kept
+count-launches:
+    cargo test --target-dir target/wgpu --workspace --features wgpu,ndarray --test launches -- --nocapture
 
 # Train on several ranks, and run the docs' examples. It needs Open MPI
 test-ranks:

@@ -4,12 +4,16 @@ use std::ops::Range;
 
 /// A flat list of numbers.
 #[derive(Clone, Debug, PartialEq)]
-#[allow(missing_docs, reason = "each is named by its type")]
 pub enum Values {
+    /// Bytes.
     U8(Vec<u8>),
+    /// Unsigned 16-bit numbers.
     U16(Vec<u16>),
+    /// Signed numbers of up to 16 bits.
     I16(Vec<i16>),
+    /// Half or single precision.
     F32(Vec<f32>),
+    /// Double precision, and wider whole numbers.
     F64(Vec<f64>),
 }
 

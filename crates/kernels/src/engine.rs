@@ -172,7 +172,7 @@ struct Adapter {
 }
 
 /// Ranks that share a machine each take the GPU of their own number, unless the launcher has hidden it.
-#[cfg(feature = "wgpu")]
+#[cfg(feature = "wgpu-untuned")]
 fn adapter(local_rank: usize) -> Result<Adapter, DeviceError> {
     use burn::tensor::{DeviceKind, wgpu::wgpu::DeviceType};
 
@@ -188,7 +188,7 @@ fn adapter(local_rank: usize) -> Result<Adapter, DeviceError> {
     ADAPTER.get_or_init(open).clone()
 }
 
-#[cfg(not(feature = "wgpu"))]
+#[cfg(not(feature = "wgpu-untuned"))]
 fn adapter(_: usize) -> Result<Adapter, DeviceError> {
     Err(DeviceError::NotBuilt("wgpu"))
 }

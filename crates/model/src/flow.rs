@@ -13,7 +13,7 @@ use tiltflow_kernels::{Layout, Stream, block_softmax, summed_loss, upload};
 use crate::{
     Conditions, Field, Given, NULL, Network, Parameter, Time,
     jumps::{self, JUMPS},
-    path::{self, gain, variance_at},
+    path::{gain, variance_at},
     reader::{RADIUS, Reader, SPREAD},
     with_early,
 };
@@ -108,7 +108,7 @@ impl Flow {
 #[derive(Clone, Debug)]
 pub struct TrainedFlow {
     network: Network,
-    reader: Reader,
+    pub(crate) reader: Reader,
     weights: Vec<Tensor<2>>,
     early: Option<Vec<Tensor<2>>>,
     anchored: bool,
@@ -163,7 +163,7 @@ impl TrainedFlow {
     }
 
     /// The velocity of the change from the anchor.
-    fn change(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
+    pub(crate) fn change(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
         let mut output = self.output(x.clone(), t, embedding);
         if !self.layout().blocks().is_empty() {
             output = block_softmax(output, self.layout());
@@ -174,7 +174,7 @@ impl TrainedFlow {
     }
 
     /// The real values' departure from the Gaussian velocity, then the categories' logits.
-    fn output(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
+    pub(crate) fn output(&self, x: Tensor<2>, t: &Time, embedding: &Tensor<2>) -> Tensor<2> {
         let (input, logits) = self.reader.read(x, t, unit);
         let run = |weights: &[Tensor<2>], embedding| {
             self.network.forward(weights, input.clone(), t, embedding, logits.as_ref())
@@ -251,17 +251,6 @@ impl Field for TrainedFlow {
             return self.change(x, t, embedding);
         }
         let (embedding, jump) = split(JUMPS.len());
-        if self.layout().blocks().is_empty() {
-            return self.change(x, t, &embedding);
-        }
-        // A category's noise shrinks by a known factor over a jump, which is not its rate at the start.
-        let gains = t.rows(self.device(), |t| JUMPS.map(|steps| jumps::gain(t, steps, SPREAD * SPREAD)));
-        let (gain, output) =
-            ((gains * jump).sum_dim(1), block_softmax(self.output(x.clone(), t, &embedding), self.layout()));
-        let is_category = self.reader.by_kind(&0.0.into(), |_| (0.0, 1.0));
-        let ends = output.clone() * self.reader.by_kind(t, |t| (0.0, t * RADIUS));
-        output * self.reader.by_kind(t, |t| (unit(t), RADIUS))
-            + x.clone() * self.reader.by_kind(t, |t| (path::gain(t, 1.0), 0.0))
-            + (x * is_category - ends) * gain
+        self.jump(x, t, &embedding, jump)
     }
 }

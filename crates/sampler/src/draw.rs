@@ -74,8 +74,13 @@ impl Sampler {
     }
 
     /// Whether the unguided field nearest to this aim is the conditional one.
-    pub(crate) fn is_conditional(&self, aim: &Aim) -> bool {
+    fn is_conditional(&self, aim: &Aim) -> bool {
         self.method == Method::Cfg && aim.0[0].scale > 0.5
+    }
+
+    /// Whether guidance adds nothing to that field.
+    pub(crate) fn is_plain(&self, aim: &Aim) -> bool {
+        aim.0.len() == 1 && aim.0[0].scale == f32::from(self.is_conditional(aim))
     }
 
     /// The conditions of that field. Unlike a guided field's, its x̂ is a mean and its Jacobian a covariance.

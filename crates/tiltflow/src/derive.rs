@@ -13,9 +13,9 @@ use crate::{
     error::require,
     model::{Origin, Saved},
     output, plot,
+    run::Run,
     run_folder::{self as files, Lock, Manifest, check_destination, write_json},
     sample::Job,
-    train::Run,
 };
 
 /// How long and how fast to train further. What is `None` is chosen from the model.

@@ -49,6 +49,7 @@ mod reporter;
 mod request;
 mod restore;
 mod reward;
+mod run;
 mod run_folder;
 mod sample;
 mod shard;

@@ -2,7 +2,9 @@
 
 use tiltflow_model::jumps::{JUMPS, STRONGEST};
 
-use crate::{Coupling, Error, Method, Model, Request, Result, RewardMethod, Solver, error::require, model::Origin};
+use crate::{
+    Coupling, Error, Method, Model, Request, Restorer, Result, RewardMethod, Solver, error::require, model::Origin,
+};
 
 impl Model<'_> {
     /// Refuses `what` unless the velocity gives a score and a denoised estimate, which takes independent noise.
@@ -22,6 +24,19 @@ impl Model<'_> {
             !self.flow.distilled,
             format!("{what} is not for a distilled run, which only jumps: use the run that it came from"),
         )
+    }
+
+    /// Refuses a way to restore whose maths does not hold.
+    pub(crate) fn check_restorer(&self, method: Restorer) -> Result<()> {
+        self.needs_score("restore")?;
+        require(!self.codec.is_counts(), "restore is not for counts")?;
+        match self.latent {
+            Some(_) => require(
+                matches!(method, Restorer::Psld | Restorer::Dps),
+                format!("{} is not for a latent model: use psld or dps", method.name()),
+            ),
+            None => require(method != Restorer::Psld, "psld is for a latent model"),
+        }
     }
 
     /// Refuses a request whose maths does not hold. `method` is where its guidance comes from.

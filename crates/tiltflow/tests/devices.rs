@@ -1,5 +1,5 @@
 //! The fused CPU kernels against burn's own operations on ndarray and wgpu. The wgpu adapter may be a software one.
-#![cfg(all(feature = "wgpu", feature = "ndarray"))]
+#![cfg(all(feature = "wgpu-untuned", feature = "ndarray"))]
 
 use std::process::Command;
 

@@ -1,5 +1,5 @@
 //! What a step asks of a GPU, counted in the runtime's own log. With `--nocapture` this prints the figures.
-#![cfg(feature = "wgpu")]
+#![cfg(feature = "wgpu-untuned")]
 
 use std::{fs, ops::Range, time::Duration};
 
@@ -76,5 +76,5 @@ fn steps_read_nothing_back_and_their_launches_stay_few() {
     });
     println!("a guided solver step: {} launches", (many[0] - few[0]) / 4);
     assert!(few[1] == 1 && many[1] == 1 && many[0] - few[0] <= 4 * 50);
-    assert!(fs::read_dir(".").unwrap().any(|entry| entry.unwrap().file_name() == "default.db"), "the tuning is kept");
+    assert_eq!(folder.path().join("default.db").exists(), cfg!(feature = "wgpu"), "any tuning is kept");
 }

@@ -86,7 +86,7 @@ impl<'a> Pairs<'a> {
         split.held.iter().for_each(|&row| is_held[row] = true);
         let matched = engine.map(treated.iter().collect(), |(&(_, group), rows)| match &design.partners {
             Some(partners) => rows.iter().map(|&row| (partners[row], row)).collect(),
-            None => all.transport(group, rows, rounds, root.child(rows[0] as u64)),
+            None => all.transport(engine, group, rows, rounds, root.child(rows[0] as u64)),
         });
         for (&(arm, group), pairs) in treated.keys().zip(matched) {
             let (held, pairs): (Vec<Pair>, Vec<Pair>) = pairs.into_iter().partition(|pair| is_held[pair.1]);
@@ -113,8 +113,15 @@ impl<'a> Pairs<'a> {
 
     /// The cost is the squared distance under the controls' covariance, of which only the cross term bears on a matching.
     /// Directions in which controls hardly vary are mostly noise, and must not decide a cell's fate.
-    fn transport(&self, group: usize, treated: &[usize], rounds: usize, mut stream: Stream) -> Vec<Pair> {
-        let (mut treated, mut pairs, (controls, mean)) = (treated.to_vec(), Vec::new(), &self.controls[group]);
+    fn transport(
+        &self,
+        engine: &Engine,
+        group: usize,
+        treated: &[usize],
+        rounds: usize,
+        mut stream: Stream,
+    ) -> Vec<Pair> {
+        let (mut treated, mut blocks, (controls, mean)) = (treated.to_vec(), Vec::new(), &self.controls[group]);
         let centred =
             |rows: &[usize]| DMatrix::from_fn(self.width, rows.len(), |axis, k| self.point(rows[k])[axis] - mean[axis]);
         for _ in 0..rounds {
@@ -122,13 +129,16 @@ impl<'a> Pairs<'a> {
             for after in treated.chunks(treated.len().div_ceil(treated.len().div_ceil(BLOCK))) {
                 let drawn: Vec<usize> = controls.sample(&mut stream, after.len()).copied().collect();
                 let before: Vec<usize> = drawn.into_iter().cycle().take(after.len()).collect();
-                let (ends, starts) = (centred(after), centred(&before));
-                let likeness = (ends.transpose() * &starts) * (starts.transpose() * &starts);
-                let partners = assign(after.len(), |a, b| -likeness[(a, b)]);
-                pairs.extend(after.iter().zip(partners).map(|(&after, partner)| (before[partner], after)));
+                blocks.push((before, after.to_vec()));
             }
         }
-        pairs
+        let matched = engine.map(blocks, |(before, after)| {
+            let (ends, starts) = (centred(&after), centred(&before));
+            let likeness = (ends.transpose() * &starts) * (starts.transpose() * &starts);
+            let partners = assign(after.len(), |a, b| -likeness[(a, b)]);
+            after.into_iter().zip(partners).map(|(after, partner)| (before[partner], after)).collect::<Vec<_>>()
+        });
+        matched.concat()
     }
 
     /// A pair of the data's own, for training or for validation.

@@ -69,8 +69,9 @@ impl Curve {
 
 /// The mean and standard deviation of `f` over a tally.
 pub(super) fn moments(tally: &[(f64, usize)], f: impl Fn(f64) -> f64) -> (f64, f64) {
+    let values: Vec<f64> = tally.iter().map(|&(x, _)| f(x)).collect();
     let mean_of = |g: &dyn Fn(f64) -> f64| {
-        tally.iter().map(|&(x, count)| g(f(x)) * count as f64).sum::<f64>() / total(tally) as f64
+        values.iter().zip(tally).map(|(&value, &(_, count))| g(value) * count as f64).sum::<f64>() / total(tally) as f64
     };
     let mean = mean_of(&|value| value);
     (mean, mean_of(&|value| (value - mean).powi(2)).sqrt())

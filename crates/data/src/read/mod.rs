@@ -13,6 +13,8 @@ pub use self::array::{Array, Stack, is_array};
 pub(crate) use self::{csv::csv, parquet::parquet};
 use crate::{Error, Result};
 
+const MAX_TEXT_BYTES: u64 = 1 << 35;
+
 /// A path's extension in lower case.
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
@@ -21,6 +23,9 @@ pub fn extension(path: &Path) -> String {
 /// A text file in UTF-8, or in UTF-16 with a byte-order mark.
 pub fn read_text(path: &Path) -> Result<String> {
     let (file, mut bytes) = (File::open(path).map_err(Error::io(path))?, Vec::new());
+    if file.metadata().map_err(Error::io(path))?.len() > MAX_TEXT_BYTES {
+        return Err(Error::content(path, format!("it is over the limit of {MAX_TEXT_BYTES} bytes of text")));
+    }
     let mut decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     decoded.read_to_end(&mut bytes).map_err(Error::io(path))?;
     String::from_utf8(bytes).map_err(|fault| {

@@ -1,7 +1,9 @@
 //! Solving (σ²I + A·C·Aᵀ)·w = r, when C can only be multiplied by.
 
+use std::sync::Arc;
+
 use super::{
-    Measurement,
+    Measurement, Operator,
     vector::{add, dot, norm, plus, times},
 };
 
@@ -18,10 +20,14 @@ impl Measurement {
         (self.noise * self.noise).max(LEAST_NOISE * variance)
     }
 
+    /// The operator, for many products at `x`.
+    pub(super) fn tangent(&self, x: &[f32]) -> Arc<dyn Operator> {
+        self.operator.tangent(x).map_or_else(|| self.operator.clone(), Into::into)
+    }
+
     /// w for C = variance·I, with A taken as linear at `x`.
     pub(super) fn weigh(&self, x: &[f32], r: &[f32], variance: f32) -> Vec<f32> {
-        let (tangent, noise) = (self.operator.tangent(x), self.noise_variance(variance));
-        let operator = tangent.as_deref().unwrap_or(&*self.operator);
+        let (operator, noise) = (self.tangent(x), self.noise_variance(variance));
         let (mut w, mut left, mut direction) = (vec![0.0; r.len()], r.to_vec(), r.to_vec());
         let mut size = dot(r, r);
         for _ in 0..MOST_ITERATIONS.min(2 * r.len()) {

@@ -52,13 +52,9 @@ impl Measurement {
     fn scatter(&self, estimate: &[f32], t: f32, stream: &mut Stream) -> Vec<f32> {
         let spread = spread_at(t, 1.0);
         let [free, noise] = [estimate.len(), self.values.len()].map(|count| stream.normals(count).collect::<Vec<_>>());
-        let free = times(spread.sqrt(), &free);
-        let shown = plus(&self.operator.push_forward(estimate, &free), self.noise, &noise);
-        plus(
-            &plus(estimate, 1.0, &free),
-            -spread,
-            &self.operator.pull_back(estimate, &self.weigh(estimate, &shown, spread)),
-        )
+        let (free, tangent) = (times(spread.sqrt(), &free), self.tangent(estimate));
+        let shown = plus(&tangent.push_forward(estimate, &free), self.noise, &noise);
+        plus(&plus(estimate, 1.0, &free), -spread, &tangent.pull_back(estimate, &self.weigh(estimate, &shown, spread)))
     }
 
     /// The last estimate, moved onto the measurement as far as the noise allows. With none, it then fits.
@@ -89,6 +85,7 @@ fn matched(prior: &Prior, x: &Rows, t: f32, seen: &[&Measurement], weights: &mut
     let mut searches: Vec<Subspace> =
         plain.iter().zip(seen).map(|(plain, seen)| Subspace::new(seen.residual(plain), plain.len())).collect();
     let fixed: Rows = (0..x.len()).map(|row| seen[row].weigh(&plain[row], &searches[row].left, spread)).collect();
+    let tangents: Vec<_> = plain.iter().zip(seen).map(|(plain, seen)| seen.tangent(plain)).collect();
     for product in 0..if prior.is_costly() { PRODUCTS.0 } else { PRODUCTS.1 } {
         if searches.iter().all(Subspace::is_done) {
             break;
@@ -99,21 +96,20 @@ fn matched(prior: &Prior, x: &Rows, t: f32, seen: &[&Measurement], weights: &mut
             _ => unit(&searches[row].left),
         };
         let directions: Rows = (0..x.len()).map(direction).collect();
-        let spread_out: Rows =
-            (0..x.len()).map(|row| seen[row].operator.pull_back(&plain[row], &directions[row])).collect();
+        let spread_out: Rows = (0..x.len()).map(|row| tangents[row].pull_back(&plain[row], &directions[row])).collect();
         let pushed = prior.push_forward(x, t, &plain, &spread_out);
         for (row, (w, pushed)) in directions.into_iter().zip(pushed).enumerate() {
             if !searches[row].is_done() {
                 let (shift, noise) = (times((1.0 - t) * k(t), &pushed), seen[row].noise_variance(spread));
-                let product = plus(&seen[row].operator.push_forward(&plain[row], &shift), noise, &w);
+                let product = plus(&tangents[row].push_forward(&plain[row], &shift), noise, &w);
                 searches[row].offer(Trial { w, shift, product });
             }
         }
     }
     // Where the network's C is nearly singular the shift runs away. A true one stays within the spread that is left.
     let limited = |(row, search): (usize, Subspace)| {
-        let most = spread * norm(&seen[row].operator.pull_back(&plain[row], &fixed[row]))
-            + (prior.dim() as f32 * spread).sqrt();
+        let most =
+            spread * norm(&tangents[row].pull_back(&plain[row], &fixed[row])) + (prior.dim() as f32 * spread).sqrt();
         (search.best.w, times((most / norm(&search.best.shift)).min(1.0), &search.best.shift))
     };
     let (found, shifts) = searches.into_iter().enumerate().map(limited).unzip();

@@ -24,9 +24,7 @@ pub(super) struct Prior<'a> {
 
 impl<'a> Prior<'a> {
     pub fn new(&Restoration { models, sampler, .. }: &Restoration<'a>, aims: &[Aim]) -> Self {
-        let (field, terms) = (models.field, &aims[0].0);
-        let is_plain = terms.len() == 1 && terms[0].scale == f32::from(sampler.is_conditional(&aims[0]));
-        let guided = (!is_plain).then(|| Guided::new(models, aims, sampler));
+        let (field, guided) = (models.field, (!sampler.is_plain(&aims[0])).then(|| Guided::new(models, aims, sampler)));
         Self { field, embedding: field.embed(&sampler.plain_given(field, aims)), guided }
     }
 

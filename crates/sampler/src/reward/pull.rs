@@ -39,20 +39,23 @@ impl Sampler {
             Pull::Denoise(_) => field.embed(&self.plain_given(field, aims)),
             Pull::Value(value) => value.embed(&given),
         };
+        // V, and the plain velocity if that was found on the way.
         let potential = |x: Tensor<2>, t: &Time| match pull {
-            Pull::Value(value) => Ok(value.at(x, t, &embedding)),
+            Pull::Value(value) => Ok((value.at(x, t, &embedding), None)),
             Pull::Denoise(reward) => {
-                let estimate = denoised(x.clone(), field.velocity(x, t, &embedding), t);
+                let plain = field.velocity(x.clone(), t, &embedding);
+                let estimate = denoised(x, plain.clone(), t);
                 let scores = reward.score(&download(estimate.clone().inner()), &given, true)?;
-                Ok(estimate * upload(scores.gradient, aims.len(), field.device()))
+                Ok((estimate * upload(scores.gradient, aims.len(), field.device()), Some(plain.inner())))
             }
         };
-        let pulled = |x: Tensor<2>, t: &Time| {
-            let (v, later) = (guided.at(x.clone(), t), t.map(|t| t.max(EARLIEST)));
-            let x = x.autodiff().require_grad();
-            let Ok(potential) = potential(x.clone(), &later).map_err(|error: Error| failure.set(error)) else {
-                return v;
+        let pulled = |at: Tensor<2>, t: &Time| {
+            let (x, later) = (at.clone().autodiff().require_grad(), t.map(|t| t.max(EARLIEST)));
+            let Ok((potential, plain)) = potential(x.clone(), &later).map_err(|error: Error| failure.set(error)) else {
+                return guided.at(at, t);
             };
+            let v = plain.filter(|_| self.is_plain(&aims[0]) && later.values() == t.values());
+            let v = v.unwrap_or_else(|| guided.at(at, t));
             let push = x.grad(&potential.backward()).expect("V depends on x") * later.rows(field.device(), |t| [k(t)]);
             v + push.clone() / (push.square().mean_dim(1).sqrt() / STRONGEST).clamp_min(1.0)
         };

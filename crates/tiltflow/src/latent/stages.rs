@@ -14,8 +14,8 @@ use tiltflow_trainer::{
 use super::{Awareness, Encoder, Latent, encode, settings::stateless, untreated};
 use crate::{
     Error, Result,
+    run::Run,
     run_folder::{self as files},
-    train::Run,
 };
 
 /// The shares of a time limit that a learned encoder and the decoder take.

@@ -39,21 +39,6 @@ pub(super) struct Problem<'a> {
     pub observer: &'a dyn Observer,
 }
 
-impl Model<'_> {
-    /// Refuses a method whose maths does not hold for this model.
-    pub(crate) fn check_restorer(&self, method: Restorer) -> Result<()> {
-        self.needs_score("restore")?;
-        require(!self.codec.is_counts(), "restore is not for counts")?;
-        match self.latent {
-            Some(_) => require(
-                matches!(method, Restorer::Psld | Restorer::Dps),
-                format!("{} is not for a latent model: use psld or dps", method.name()),
-            ),
-            None => require(method != Restorer::Psld, "psld is for a latent model"),
-        }
-    }
-}
-
 impl<'a> Problem<'a> {
     pub fn new(model: &'a Model, restore: &'a Restore, observer: &'a dyn Observer) -> Result<Self> {
         let request = &restore.request;

@@ -99,7 +99,15 @@ fn a_killed_sample_leaves_nothing() {
     assert_eq!(fs::read_dir(desk.path("out")).unwrap().count(), 0);
 }
 
-/// Each file in `tests/claims` is tiny. Half of them claim more than a limit, and half just less.
+#[test]
+fn text_over_the_limit_is_refused_unread() {
+    let desk = Desk::new();
+    fs::File::create(desk.path("sparse.csv")).unwrap().set_len(1 << 36).unwrap();
+    let (code, message) = limited(&desk, "ulimit -v 1000000", "init sparse.csv");
+    assert!(code == Some(1) && message.contains("limit"), "{message}");
+}
+
+/// Each file in `tests/claims` is tiny. Some claim more than a limit, and some just less.
 #[test]
 fn a_header_that_claims_a_huge_size_is_refused_within_a_gigabyte_and_ten_cpu_seconds() {
     let desk = Desk::new();
