@@ -105,9 +105,12 @@ pub struct Column {
 
 /// Each distinct value that is not missing, in order, with its count.
 pub(crate) fn tally(values: impl IntoIterator<Item = f64>) -> Vec<(f64, usize)> {
-    let mut sorted: Vec<f64> = values.into_iter().filter(|value| !value.is_nan()).map(|value| value + 0.0).collect();
-    sorted.sort_unstable_by(f64::total_cmp);
-    sorted.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect()
+    // With a negative number's other bits flipped, the bits have the numbers' order, and whole numbers sort faster.
+    let flipped = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+    let known = values.into_iter().filter(|value| !value.is_nan());
+    let mut keys: Vec<i64> = known.map(|value| flipped((value + 0.0).to_bits() as i64)).collect();
+    keys.sort_unstable();
+    keys.chunk_by(|a, b| a == b).map(|run| (f64::from_bits(flipped(run[0]) as u64), run.len())).collect()
 }
 
 /// The number of cells in a tally.

@@ -1,6 +1,11 @@
 //! A sparse matrix of counts.
 
+use rayon::prelude::*;
+
 use crate::{Digest, names};
+
+/// Sums are split this many ways whatever the threads, so that their rounding stays the same.
+const PARTS: usize = 8;
 
 /// Counts by cell, each row holding only the genes that were seen.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,13 +70,20 @@ impl Counts {
 
     /// Each gene's mean and variance of [`Counts::logged`] over some cells.
     pub fn moments(&self, rows: impl ExactSizeIterator<Item = usize>, depth: f32) -> [Vec<f64>; 2] {
-        let (count, [mut means, mut squares]) = (rows.len() as f64, [0, 1].map(|_| vec![0.0; self.genes.len()]));
-        for (gene, value) in rows.flat_map(|row| self.logged(row, depth)) {
-            means[gene] += f64::from(value) / count;
-            squares[gene] += f64::from(value).powi(2) / count;
-        }
-        let variances = squares.iter().zip(&means).map(|(square, mean)| (square - mean * mean).max(0.0)).collect();
-        [means, variances]
+        let rows: Vec<usize> = rows.collect();
+        let sum = |rows: &[usize]| {
+            let mut sums = vec![[0.0; 2]; self.genes.len()];
+            let add = |(gene, value): (usize, f32)| {
+                let ([sum, squares], value) = (sums[gene], f64::from(value));
+                sums[gene] = [sum + value, squares + value * value];
+            };
+            rows.iter().flat_map(|&row| self.logged(row, depth)).for_each(add);
+            sums
+        };
+        let parts: Vec<_> = rows.par_chunks(rows.len().div_ceil(PARTS).max(1)).map(sum).collect();
+        let mean = |gene: usize, k: usize| parts.iter().map(|sums| sums[gene][k] / rows.len() as f64).sum::<f64>();
+        let moments = |gene: usize| (mean(gene, 0), (mean(gene, 1) - mean(gene, 0).powi(2)).max(0.0));
+        <(Vec<f64>, Vec<f64>)>::from_iter((0..self.genes.len()).map(moments)).into()
     }
 
     /// Keeps the `most` genes whose logged counts vary most, in their order.
@@ -131,6 +143,10 @@ impl Counts {
 
     /// Sorts each row, adds up a gene that it holds twice, and drops zeros. Every layout of a matrix then reads the same.
     pub(super) fn tidied(mut self) -> Self {
+        let is_ordered = |span: &[usize]| self.places[span[0]..span[1]].is_sorted_by(|a, b| a < b);
+        if self.starts.par_windows(2).all(is_ordered) && !self.values.contains(&0.0) {
+            return self;
+        }
         let (mut end, mut start, mut entries) = (0, 0, Vec::new());
         for row in 1..self.starts.len() {
             let span = std::mem::replace(&mut start, self.starts[row])..self.starts[row];

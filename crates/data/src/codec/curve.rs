@@ -45,6 +45,13 @@ impl Curve {
         self.map(x, 0).0
     }
 
+    /// [`Curve::forward`] of a cell's two edges, which nearly always share a piece.
+    pub(super) fn forward_edges(&self, low: f64, high: f64) -> (f64, f64) {
+        let right = self.piece(low, 0);
+        let other = if high <= self.0[right][0] { right } else { self.piece(high, 0) };
+        (self.along(right, low, 0).0, self.along(other, high, 0).0)
+    }
+
     pub(super) fn backward(&self, z: f64) -> f64 {
         self.map(z, 1).0
     }
@@ -60,7 +67,15 @@ impl Curve {
     }
 
     fn map(&self, value: f64, from: usize) -> (f64, f64) {
-        let right = self.0.partition_point(|knot| knot[from] < value).clamp(1, self.0.len() - 1);
+        self.along(self.piece(value, from), value, from)
+    }
+
+    /// The knot that ends the piece on which `value` lies.
+    fn piece(&self, value: f64, from: usize) -> usize {
+        self.0.partition_point(|knot| knot[from] < value).clamp(1, self.0.len() - 1)
+    }
+
+    fn along(&self, right: usize, value: f64, from: usize) -> (f64, f64) {
         let (a, b) = (self.0[right - 1], self.0[right]);
         let slope = (b[1 - from] - a[1 - from]) / (b[from] - a[from]);
         (a[1 - from] + (value - a[from]) * slope, slope)
@@ -80,7 +95,7 @@ pub(super) fn moments(tally: &[(f64, usize)], f: impl Fn(f64) -> f64) -> (f64, f
 /// The empirical distribution function as [x, normal score, its standard error].
 fn normal_scores(tally: &[(f64, usize)], step: f64) -> Vec<[f64; 3]> {
     let n = total(tally) as f64;
-    let point = |x: f64, below: f64| {
+    let point = |(x, below): (f64, f64)| {
         let u = (below + 0.5) / (n + 1.0);
         let z = -SQRT_2 * erfc_inv(2.0 * u);
         [x, z, (u * (1.0 - u) / n * TAU).sqrt() * (z * z / 2.0).exp()]
@@ -89,14 +104,14 @@ fn normal_scores(tally: &[(f64, usize)], step: f64) -> Vec<[f64; 3]> {
     for &(x, count) in tally {
         let count = count as f64;
         if step > 0.0 {
-            points.extend([point(x - step / 2.0, below), point(x + step / 2.0, below + count)]);
+            points.extend([(x - step / 2.0, below), (x + step / 2.0, below + count)]);
         } else {
-            points.push(point(x, below + count / 2.0));
+            points.push((x, below + count / 2.0));
         }
         below += count;
     }
-    points.dedup_by(|next, kept| next[0] - kept[0] <= step / 4.0);
-    points
+    points.dedup_by(|next, kept| next.0 - kept.0 <= step / 4.0);
+    points.into_iter().map(point).collect()
 }
 
 /// Douglas–Peucker, with each point's own tolerance: sampling noise would only give the network wrinkles to learn.
@@ -106,10 +121,10 @@ fn simplify(points: &[[f64; 3]]) -> Vec<[f64; 2]> {
         let start = kept[kept.len() - 1];
         let (a, b) = (points[start], points[end]);
         let slope = (b[1] - a[1]) / (b[0] - a[0]);
-        let departure = |k: usize| (a[1] + (points[k][0] - a[0]) * slope - points[k][1]).abs();
-        let significant = (start + 1..end).filter(|&k| departure(k) > SIGNIFICANCE * points[k][2]);
-        match significant.max_by(|&i, &j| departure(i).total_cmp(&departure(j))) {
-            Some(worst) => pending.push(worst),
+        let departure = |k: usize| (k, (a[1] + (points[k][0] - a[0]) * slope - points[k][1]).abs());
+        let significant = (start + 1..end).map(departure).filter(|&(k, size)| size > SIGNIFICANCE * points[k][2]);
+        match significant.max_by(|a, b| a.1.total_cmp(&b.1)) {
+            Some((worst, _)) => pending.push(worst),
             None => kept.extend(pending.pop()),
         }
     }

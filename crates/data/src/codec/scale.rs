@@ -88,7 +88,7 @@ impl Scale {
     /// The centre and width of the value's cell, in model units.
     pub fn encode(&self, value: f64) -> (f64, f64) {
         let (at, half) = (self.support.position(value), self.support.cell() / 2.0);
-        let (low, high) = (self.curve.forward(at - half), self.curve.forward(at + half));
+        let (low, high) = self.curve.forward_edges(at - half, at + half);
         ((low + high) / 2.0, high - low)
     }
 
@@ -145,7 +145,8 @@ impl Support {
         let grid = decimals(values).map_or(Self::Real, |decimals| {
             let units = tally(values.iter().map(|(value, _)| (value * 10f64.powi(decimals)).round()));
             let origin = units[units.len() / 2].0;
-            let step = units.iter().fold(0.0, |step, (unit, _)| gcd(step, (unit - origin).abs()));
+            let divisor = |step: f64, unit: f64| if step == 1.0 { step } else { gcd(step, (unit - origin).abs()) };
+            let step = units.iter().map(|(unit, _)| *unit).fold(0.0, divisor);
             Self::Grid { origin, step: if open { 1.0 } else { step.max(1.0) }, decimals }
         });
         // Few values seen once means few not yet seen (Good 1953). If those seen leave holes in their grid, they are codes.

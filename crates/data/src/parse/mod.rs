@@ -136,8 +136,10 @@ impl Parser<'_> {
     }
 
     fn is_missing(&self, cell: &str) -> bool {
-        let is_listed =
-            self.source.missing.as_ref().map_or(MISSING.contains(&cell), |texts| texts.iter().any(|text| text == cell));
+        let is_listed = match &self.source.missing {
+            Some(texts) => texts.iter().any(|text| text == cell),
+            None => MISSING.contains(&cell),
+        };
         cell.is_empty() || (is_listed && !self.table.holds_names)
     }
 

@@ -42,7 +42,8 @@ pub(super) fn read(path: &Path, is_complex: bool) -> Result<(Vec<usize>, Values)
         Some(bytes) if bytes <= held => {}
         _ => return Err(invalid(&format!("it is cut off: {held} bytes of data cannot hold the shape {shape:?}"))),
     }
-    let file = NpyFile::with_header(header, file);
+    let mut rest = file;
+    let file = NpyFile::with_header(header, &mut rest);
     macro_rules! read {
         ($depth:ident, $type:ty, $convert:expr) => {
             Values::$depth(
@@ -72,7 +73,12 @@ pub(super) fn read(path: &Path, is_complex: bool) -> Result<(Vec<usize>, Values)
         (TypeChar::Int, 2) => read!(I16, i16, i16::from),
         (TypeChar::Int, 4) => read!(F64, i32, f64::from),
         (TypeChar::Int, 8) => read!(F64, i64, |value| value as f64),
-        (TypeChar::Uint, 1) => read!(U8, u8, u8::from),
+        // The library would take them one at a time.
+        (TypeChar::Uint, 1) => {
+            let mut bytes = vec![0; file.len() as usize];
+            rest.read_exact(&mut bytes).map_err(Error::io(path))?;
+            Values::U8(bytes)
+        }
         (TypeChar::Uint, 2) => read!(U16, u16, u16::from),
         (TypeChar::Uint, 4) => read!(F64, u32, f64::from),
         (TypeChar::Uint, 8) => read!(F64, u64, |value| value as f64),
