@@ -11,13 +11,18 @@ const BINS: [usize; 2] = [10, 50];
 
 /// The Kolmogorov–Smirnov distance for numbers, or the total variation for categories. Missing cells count as a least value.
 pub fn marginal_error(variable: &Variable) -> f64 {
-    let key = |value: f64| if value.is_nan() { f64::NEG_INFINITY } else { value + 0.0 };
-    let sides = variable.values.iter().zip([1.0, -1.0]);
-    let mut masses: Vec<(f64, f64)> = sides
-        .flat_map(|(values, sign)| values.iter().map(move |&value| (key(value), sign / values.len() as f64)))
-        .collect();
-    masses.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let gaps = masses.chunk_by(|a, b| a.0 == b.0).map(|run| run.iter().map(|(_, mass)| mass).sum::<f64>());
+    let sides = [Side::Real, Side::Made].map(|side| variable.sorted(side));
+    let (counts, mut rest) = (variable.values.each_ref().map(Vec::len), sides.each_ref().map(Vec::as_slice));
+    let gap = |[real, made]: [usize; 2]| real as f64 / counts[0] as f64 - made as f64 / counts[1] as f64;
+    let next = || {
+        let least = rest.iter().filter_map(|side| side.first().copied()).reduce(f64::min)?;
+        Some(rest.each_mut().map(|side| {
+            let run = side.iter().take_while(|&&value| value == least).count();
+            *side = &side[run..];
+            run
+        }))
+    };
+    let gaps = std::iter::once([0, 1].map(|k| counts[k] - sides[k].len())).chain(std::iter::from_fn(next)).map(gap);
     if variable.is_categorical {
         return gaps.map(f64::abs).sum::<f64>() / 2.0;
     }

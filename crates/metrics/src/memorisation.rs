@@ -10,7 +10,8 @@ const BUDGET: usize = 2_000_000_000;
 
 /// A block of real rows stays in cache while this many probes pass over it.
 const PROBES_AT_ONCE: usize = 32;
-const BLOCK: usize = 512;
+/// A block's distances fit in vector registers.
+const BLOCK: usize = 64;
 
 /// Samples against the yardstick of the real rows themselves, each compared with all the others.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -31,12 +32,7 @@ pub fn memorisation(variables: &[Variable]) -> Memorisation {
     let probes = (BUDGET / (rows * columns.len())).clamp(100, 2000);
     let [real, made] = [Side::Real, Side::Made].map(|side| {
         let probes = choose(columns[0][side as usize].len(), probes);
-        let search = |probes| {
-            pulp::Arch::new().dispatch(
-                #[inline(always)]
-                || nearest(&columns, side, probes),
-            )
-        };
+        let search = |probes| pulp::Arch::new().dispatch(Search { columns: &columns, side, probes });
         probes.par_chunks(PROBES_AT_ONCE).flat_map_iter(search).collect::<Vec<f32>>()
     });
     let zeros = |distances: &[f32]| {
@@ -51,30 +47,51 @@ pub fn memorisation(variables: &[Variable]) -> Memorisation {
     }
 }
 
+/// The arguments of [`nearest`]. A closure would be called through a shim, which keeps to the narrowest vectors.
+struct Search<'a> {
+    columns: &'a [[Vec<f32>; 2]],
+    side: Side,
+    probes: &'a [usize],
+}
+
+impl pulp::WithSimd for Search<'_> {
+    type Output = Vec<f32>;
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) -> Vec<f32> {
+        nearest(self.columns, self.side, self.probes)
+    }
+}
+
 /// Each probe's distance to the nearest real row other than itself.
 #[inline(always)]
 fn nearest(columns: &[[Vec<f32>; 2]], side: Side, probes: &[usize]) -> Vec<f32> {
-    // Distances are ordered as their bits are, whose least the compiler can find in vectors.
-    let (rows, mut least) = (columns[0][0].len(), vec![f32::MAX.to_bits(); probes.len()]);
+    let (rows, width) = (columns[0][0].len(), columns.len());
+    let values: Vec<f32> =
+        probes.iter().flat_map(|&probe| columns.iter().map(move |column| column[side as usize][probe])).collect();
+    let (mut least, mut block) = (vec![[f32::MAX; BLOCK]; probes.len()], vec![[0.0; BLOCK]; width]);
     for start in (0..rows).step_by(BLOCK) {
-        for (least, &probe) in least.iter_mut().zip(probes) {
-            let distances = &mut [0.0f32; BLOCK][..BLOCK.min(rows - start)];
-            for column in columns {
-                let value = column[side as usize][probe];
-                for (distance, other) in distances.iter_mut().zip(&column[0][start..]) {
-                    let gap = (value - other).abs();
-                    *distance += if gap < 1.0 { gap } else { 1.0 };
+        let end = rows.min(start + BLOCK);
+        block
+            .iter_mut()
+            .zip(columns)
+            .for_each(|(part, [real, _])| part[..end - start].copy_from_slice(&real[start..end]));
+        for ((least, values), &probe) in least.iter_mut().zip(values.chunks_exact(width)).zip(probes) {
+            let (own, mut distances) =
+                (if side == Side::Real { probe.wrapping_sub(start) } else { BLOCK }, [0.0; BLOCK]);
+            for (value, others) in values.iter().zip(&block) {
+                for k in 0..BLOCK {
+                    let gap = (value - others[k]).abs();
+                    distances[k] += if gap < 1.0 { gap } else { 1.0 };
                 }
             }
-            if side == Side::Real && probe / BLOCK == start / BLOCK {
-                distances[probe - start] = f32::MAX;
-            }
-            for distance in distances {
-                *least = distance.to_bits().min(*least);
+            for k in 0..BLOCK {
+                let is_nearer = (distances[k] < least[k]) & (k != own) & (k < end - start);
+                least[k] = if is_nearer { distances[k] } else { least[k] };
             }
         }
     }
-    least.into_iter().map(f32::from_bits).collect()
+    least.into_iter().map(|least| least.into_iter().fold(f32::MAX, f32::min)).collect()
 }
 
 /// Levels as they are and numbers by rank among both sides, from 0 to 1. A missing cell is −1, a whole unit from any other.
@@ -84,7 +101,7 @@ fn coordinates(variable: &Variable) -> [Vec<f32>; 2] {
     if !variable.is_categorical {
         let mut order: Vec<(f64, usize)> =
             variable.values.iter().flatten().copied().zip(0..).filter(|(value, _)| !value.is_nan()).collect();
-        order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        radsort::sort_by_key(&mut order, |entry| entry.0);
         let mut below = 0;
         for run in order.chunk_by(|a, b| a.0 == b.0) {
             run.iter().for_each(|&(_, place)| all[place] = (2 * below + run.len()) as f32 / (2 * order.len()) as f32);

@@ -51,7 +51,7 @@ impl Variable {
     /// The filled values of one side, in order.
     pub(crate) fn sorted(&self, side: Side) -> Vec<f64> {
         let mut values: Vec<f64> = self.values[side as usize].iter().copied().filter(|value| !value.is_nan()).collect();
-        values.sort_unstable_by(f64::total_cmp);
+        radsort::sort(&mut values);
         values
     }
 

@@ -23,7 +23,7 @@ pub fn sliced_wasserstein(a: &Points, b: &Points) -> f64 {
             for (axis, factor) in axes.iter().zip(&direction) {
                 line.iter_mut().zip(axis).for_each(|(sum, x)| *sum += x * factor);
             }
-            line.sort_unstable_by(f32::total_cmp);
+            radsort::sort(&mut line);
             (0..QUANTILES).map(move |k| line[(2 * k + 1) * line.len() / (2 * QUANTILES)])
         });
         a.zip(b).map(|(a, b)| f64::from((a - b).abs() / length)).sum::<f64>() / QUANTILES as f64
