@@ -31,7 +31,6 @@ mod describe;
 mod distill;
 mod error;
 mod finetune;
-
 mod judge;
 mod latent;
 mod likelihood;

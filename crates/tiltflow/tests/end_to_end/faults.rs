@@ -66,7 +66,7 @@ fn a_full_disk_is_named_and_keeps_what_was_there() {
     assert_eq!(desk.read("run/checkpoint.safetensors"), kept);
     for name in ["made.csv", "made.npy", "made.parquet", "made.png"] {
         desk.write(&format!("out/{name}"), "earlier");
-        let (code, message) = limited(&desk, full, &format!("sample run -n 9000 --steps 1 --out out/{name}"));
+        let (code, message) = limited(&desk, full, &format!("sample run -n 90000 --steps 1 --out out/{name}"));
         assert!(code == Some(1) && message.contains(name), "{message}");
         assert_eq!(desk.read(&format!("out/{name}")), b"earlier");
     }

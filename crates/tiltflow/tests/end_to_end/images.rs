@@ -47,9 +47,8 @@ fn a_folder_trains_a_unet_that_every_command_can_use() {
 
     desk.run("distill runs/bars --steps 150 --out fast");
     desk.run("sample fast -n 40 --steps 1 --given label=across --out jumped.npy");
-    let [teacher, student] = ["made.npy", "jumped.npy"].map(|name| Array::read(&desk.path(name)).unwrap().values);
+    let student = Array::read(&desk.path("jumped.npy")).unwrap().values;
     let blurred = |pixels: &[f64]| share(pixels, |value| (35.0..80.0).contains(value));
-    println!("blurred: {} {}", blurred(&teacher), blurred(&student));
     assert!(blurred(&student) < 0.2 && share(&student, |&value| value > 80.0) > 0.1);
 
     // Dim files stay as dim as they were.
