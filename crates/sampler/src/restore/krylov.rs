@@ -1,53 +1,9 @@
 //! Solving (σ²I + A·C·Aᵀ)·w = r, when C can only be multiplied by.
 
-use std::sync::Arc;
+use super::vector::{dot, norm, plus};
 
-use super::{
-    Measurement, Operator,
-    vector::{add, dot, norm, plus, times},
-};
-
-/// σ² is at least this share of the prior's variance, or single precision would be amplified.
-const LEAST_NOISE: f32 = 1e-4;
-const MOST_ITERATIONS: usize = 30;
-const TOLERANCE: f32 = 1e-3;
-/// Looser, since each of its products is a call of the network.
-const SEARCH_TOLERANCE: f32 = 1e-2;
-
-impl Measurement {
-    /// σ², beside a prior of this variance.
-    pub(super) fn noise_variance(&self, variance: f32) -> f32 {
-        (self.noise * self.noise).max(LEAST_NOISE * variance)
-    }
-
-    /// The operator, for many products at `x`.
-    pub(super) fn tangent(&self, x: &[f32]) -> Arc<dyn Operator> {
-        self.operator.tangent(x).map_or_else(|| self.operator.clone(), Into::into)
-    }
-
-    /// w for C = variance·I, with A taken as linear at `x`.
-    pub(super) fn weigh(&self, x: &[f32], r: &[f32], variance: f32) -> Vec<f32> {
-        let (operator, noise) = (self.tangent(x), self.noise_variance(variance));
-        let (mut w, mut left, mut direction) = (vec![0.0; r.len()], r.to_vec(), r.to_vec());
-        let mut size = dot(r, r);
-        for _ in 0..MOST_ITERATIONS.min(2 * r.len()) {
-            if size.sqrt() as f32 <= TOLERANCE * norm(r) {
-                break;
-            }
-            let product = plus(
-                &times(noise, &direction),
-                variance,
-                &operator.push_forward(x, &operator.pull_back(x, &direction)),
-            );
-            let length = (size / dot(&direction, &product)) as f32;
-            add(&mut w, length, &direction);
-            add(&mut left, -length, &product);
-            let before = std::mem::replace(&mut size, dot(&left, &left));
-            direction = plus(&left, (size / before) as f32, &direction);
-        }
-        w
-    }
-}
+/// The share of r that may be left. It is loose, since each product is a call of the network.
+const TOLERANCE: f32 = 1e-2;
 
 /// A trial w, with the shift C·Aᵀ·w that it gives x̂, and the left side of the equation.
 #[derive(Clone)]
@@ -89,7 +45,7 @@ impl Subspace {
     }
 
     pub fn is_done(&self) -> bool {
-        self.is_stuck || self.basis.len() == self.left.len() || norm(&self.left) <= SEARCH_TOLERANCE * self.size
+        self.is_stuck || self.basis.len() == self.left.len() || norm(&self.left) <= TOLERANCE * self.size
     }
 
     /// A direction along which the left side is negative is the network's error, and following it would overshoot without limit.

@@ -5,6 +5,7 @@
 mod ddrm;
 mod dps;
 mod krylov;
+mod linear;
 mod moments;
 mod prior;
 mod red_diff;
@@ -95,8 +96,7 @@ impl Measurement {
 
     /// The x of least norm that fits best, by the operator's linear part at 0. Noise that is not zero regularises it as a unit prior would.
     pub fn least_squares(&self, dim: usize) -> Vec<f32> {
-        let origin = vec![0.0; dim];
-        self.operator.pull_back(&origin, &self.weigh(&origin, &self.residual(&origin), 1.0))
+        self.slope(&vec![0.0; dim], 1.0)
     }
 }
 

@@ -52,29 +52,22 @@ impl Measurement {
     fn scatter(&self, estimate: &[f32], t: f32, stream: &mut Stream) -> Vec<f32> {
         let spread = spread_at(t, 1.0);
         let [free, noise] = [estimate.len(), self.values.len()].map(|count| stream.normals(count).collect::<Vec<_>>());
-        let (free, tangent) = (times(spread.sqrt(), &free), self.tangent(estimate));
-        let shown = plus(&tangent.push_forward(estimate, &free), self.noise, &noise);
-        plus(&plus(estimate, 1.0, &free), -spread, &tangent.pull_back(estimate, &self.weigh(estimate, &shown, spread)))
+        let (free, linear) = (times(spread.sqrt(), &free), self.near(estimate));
+        let shown = plus(&linear.push(&free), self.noise, &noise);
+        plus(&plus(estimate, 1.0, &free), -spread, &linear.explain(&shown, spread))
     }
 
     /// The last estimate, moved onto the measurement as far as the noise allows. With none, it then fits.
     pub(super) fn settle(&self, estimate: &[f32], t: f32) -> Vec<f32> {
         let spread = spread_at(t, 1.0);
-        plus(
-            estimate,
-            spread,
-            &self.operator.pull_back(estimate, &self.weigh(estimate, &self.residual(estimate), spread)),
-        )
+        plus(estimate, spread, &self.slope(estimate, spread))
     }
 }
 
 /// x̂ and its shift, by ΠGDM.
 fn fixed(prior: &Prior, x: &Rows, t: f32, seen: &[&Measurement]) -> (Rows, Rows) {
     let (plain, pulled) = prior.pull_back(x, t, |plain| {
-        let gradient = |(plain, seen): (&Vec<f32>, &&Measurement)| {
-            seen.operator.pull_back(plain, &seen.weigh(plain, &seen.residual(plain), spread_at(t, 1.0)))
-        };
-        plain.iter().zip(seen).map(gradient).collect()
+        plain.iter().zip(seen).map(|(plain, seen)| seen.slope(plain, spread_at(t, 1.0))).collect()
     });
     (plain, pulled.iter().map(|pulled| times((1.0 - t) * k(t), pulled)).collect())
 }
@@ -84,8 +77,8 @@ fn matched(prior: &Prior, x: &Rows, t: f32, seen: &[&Measurement], weights: &mut
     let (spread, plain) = (spread_at(t, 1.0), prior.estimate(x, t));
     let mut searches: Vec<Subspace> =
         plain.iter().zip(seen).map(|(plain, seen)| Subspace::new(seen.residual(plain), plain.len())).collect();
-    let fixed: Rows = (0..x.len()).map(|row| seen[row].weigh(&plain[row], &searches[row].left, spread)).collect();
-    let tangents: Vec<_> = plain.iter().zip(seen).map(|(plain, seen)| seen.tangent(plain)).collect();
+    let linear: Vec<_> = plain.iter().zip(seen).map(|(plain, seen)| seen.near(plain)).collect();
+    let fixed: Rows = (0..x.len()).map(|row| linear[row].weigh(&searches[row].left, spread)).collect();
     for product in 0..if prior.is_costly() { PRODUCTS.0 } else { PRODUCTS.1 } {
         if searches.iter().all(Subspace::is_done) {
             break;
@@ -96,20 +89,19 @@ fn matched(prior: &Prior, x: &Rows, t: f32, seen: &[&Measurement], weights: &mut
             _ => unit(&searches[row].left),
         };
         let directions: Rows = (0..x.len()).map(direction).collect();
-        let spread_out: Rows = (0..x.len()).map(|row| tangents[row].pull_back(&plain[row], &directions[row])).collect();
+        let spread_out: Rows = (0..x.len()).map(|row| linear[row].pull(&directions[row])).collect();
         let pushed = prior.push_forward(x, t, &plain, &spread_out);
         for (row, (w, pushed)) in directions.into_iter().zip(pushed).enumerate() {
             if !searches[row].is_done() {
                 let (shift, noise) = (times((1.0 - t) * k(t), &pushed), seen[row].noise_variance(spread));
-                let product = plus(&tangents[row].push_forward(&plain[row], &shift), noise, &w);
+                let product = plus(&linear[row].push(&shift), noise, &w);
                 searches[row].offer(Trial { w, shift, product });
             }
         }
     }
     // Where the network's C is nearly singular the shift runs away. A true one stays within the spread that is left.
     let limited = |(row, search): (usize, Subspace)| {
-        let most =
-            spread * norm(&tangents[row].pull_back(&plain[row], &fixed[row])) + (prior.dim() as f32 * spread).sqrt();
+        let most = spread * norm(&linear[row].pull(&fixed[row])) + (prior.dim() as f32 * spread).sqrt();
         (search.best.w, times((most / norm(&search.best.shift)).min(1.0), &search.best.shift))
     };
     let (found, shifts) = searches.into_iter().enumerate().map(limited).unzip();
