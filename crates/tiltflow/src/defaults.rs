@@ -5,7 +5,7 @@ use tiltflow_kernels::Engine;
 use tiltflow_model::{Flow, Unet};
 use tiltflow_trainer::{Method, conditions};
 
-use crate::{Classes, Config, Error, ModelKind, ModelSettings, Result, error::require};
+use crate::{Classes, Config, Error, ModelKind, ModelSettings, Result, TrainSettings, error::require};
 
 const WIDTHS: [usize; 8] = [32, 64, 96, 128, 192, 256, 384, 512];
 /// A network is made smaller if the time would not allow it this many steps.
@@ -18,6 +18,10 @@ const UNETS: [(usize, usize); 7] = [(16, 1), (16, 2), (32, 1), (32, 2), (48, 2),
 const PATCHES: [usize; 4] = [1, 2, 4, 8];
 const LEAST_EXAMPLES: f64 = 60_000.0;
 const IMAGE_EPOCHS: f32 = 70.0;
+/// A U-Net's rate falls as 1/√steps for runs longer than this.
+const SHORT_RUN: f32 = 4000.0;
+/// The most of its run that a U-Net's weights remember.
+const MEMORY: f32 = 0.3;
 
 pub(crate) const NO_CLASSIFIER: &str = "train.classifier is not for a latent flow, or one with data.treatment";
 
@@ -105,9 +109,18 @@ fn for_unet(config: &mut Config, dataset: &Dataset, channels: usize, engine: &En
 
     let (train, examples) = (&mut config.train, budget / (3.0 * cost));
     let batch = *train.batch.get_or_insert((examples.sqrt() as usize / 24).next_power_of_two().clamp(16, 256));
-    let rate = *train.rate.get_or_insert(0.004 * (16.0 / model.width.unwrap_or(16) as f32).sqrt().min(1.0));
-    train.weight_decay.get_or_insert(decay(batch, dataset.rows(), IMAGE_EPOCHS, rate).max(0.02));
+    let steps = train.steps.map_or(examples as f32 / batch as f32, |steps| steps as f32);
+    set_unet_rates(train, steps, model.width.unwrap_or(16), dataset.rows());
     config.model = model;
+}
+
+/// Muon's steps do not shrink with a gradient. So in a long run with little decay, the gates of the coarse levels
+/// drift shut, and the loss leaps whenever one opens.
+fn set_unet_rates(train: &mut TrainSettings, steps: f32, width: usize, rows: usize) {
+    let steps = steps.max(SHORT_RUN);
+    let rate = *train.rate.get_or_insert(0.004 * (SHORT_RUN / steps * (16.0 / width as f32).min(1.0)).sqrt());
+    let least = (MEMORY * steps * rate).recip();
+    train.weight_decay.get_or_insert(decay(train.batch.unwrap_or(1), rows, IMAGE_EPOCHS, rate).max(least));
 }
 
 /// The weight decay that forgets a row after this many passes over the data (Wang and Aitchison 2024).
@@ -151,4 +164,20 @@ fn for_mlp(config: &mut Config, dataset: &Dataset, engine: &Engine) {
         (for_one_column / (columns * columns)).clamp(24.0, 300.0)
     };
     train.weight_decay.get_or_insert(decay(batch, rows, epochs, rate));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// On MNIST the loss leapt at a rate of 0.004, with a memory of 12,500 steps in a run of 17,000.
+    #[test]
+    fn a_long_unet_run_on_many_images_steps_gently_and_forgets() {
+        for (steps, rows) in [(17_000.0, 60_000), (17_000.0, 10_000_000), (500_000.0, 10_000_000)] {
+            let mut train = TrainSettings { batch: Some(64), ..TrainSettings::default() };
+            set_unet_rates(&mut train, steps, 16, rows);
+            let (rate, decay) = (train.rate.unwrap(), train.weight_decay.unwrap());
+            assert!(rate <= 0.002 && (rate * decay).recip() < steps / 3.0, "{rate}, {decay}");
+        }
+    }
 }

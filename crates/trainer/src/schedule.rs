@@ -12,11 +12,11 @@ const MEMORY: f32 = 0.1;
 const WORTHWHILE: f32 = 0.001;
 /// With no limit set, the rate falls as 1/√step from here, or its own noise would pass for a stall.
 const STEADY_STEPS: u64 = 1000;
-/// The model is memorising when the validation loss stays this share above its best.
+/// The model is memorising when the validation loss stays this share above its best, and the training loss does not.
 const WORSENED: f32 = 0.01;
 const TIE: f32 = 0.0015;
-/// Early weights have had at most one in this many of the steps of the best.
-const EARLY: u64 = 6;
+/// Early weights have had at most one in this many of the steps of the best, or the second if none held is so early.
+const EARLY: [u64; 2] = [10, 6];
 const LEAST_STEPS: u64 = 400;
 
 /// Everything that decides a run besides its objective.
@@ -81,7 +81,7 @@ impl Progress {
     /// The position among the snapshots of the latest that is early enough.
     pub(crate) fn early(&self) -> Option<usize> {
         let best = self.best()?.step;
-        self.snapshots.iter().rposition(|step| EARLY * step <= best)
+        EARLY.iter().find_map(|ratio| self.snapshots.iter().rposition(|step| ratio * step <= best))
     }
 
     fn lowest_by(&self, step: u64) -> Option<Record> {
@@ -129,9 +129,13 @@ impl Settings {
         else {
             return false;
         };
-        let mut recent = progress.log.iter().filter(|record| 4 * record.step >= 3 * progress.step);
+        let recent: Vec<_> = progress.log.iter().filter(|record| 4 * record.step >= 3 * progress.step).collect();
+        let is_worse = |loss: f32, before: f32| loss > before + WORSENED * before.abs();
+        let train = recent.iter().map(|record| record.train).sum::<f32>() / recent.len() as f32;
+        // If both have risen the steps were too long, which the falling rate mends.
         let is_memorising = best == halfway
-            && recent.all(|record| record.validation > best.validation + WORSENED * best.validation.abs());
+            && recent.iter().all(|record| is_worse(record.validation, best.validation))
+            && !(self.seconds.is_some() && is_worse(train, best.train));
         let is_flat = progress.step >= 3 * STEADY_STEPS && best.validation > halfway.validation * (1.0 - WORTHWHILE);
         self.steps.is_none()
             && !progress.is_endless
@@ -157,11 +161,22 @@ mod tests {
     use super::*;
 
     fn stalls(seconds: Option<f64>, loss: impl Fn(f32) -> f32) -> bool {
-        let log =
-            (1..=50).map(|k| Record { step: 100 * k, seconds: 0.0, train: 0.0, validation: loss(k as f32) }).collect();
+        stalls_with(seconds, |k| 1.0 / k, loss)
+    }
+
+    fn stalls_with(seconds: Option<f64>, train: impl Fn(f32) -> f32, loss: impl Fn(f32) -> f32) -> bool {
+        let record =
+            |k: u64| Record { step: 100 * k, seconds: 0.0, train: train(k as f32), validation: loss(k as f32) };
+        let log = (1..=50).map(record).collect();
         let settings =
             Settings { seed: 0, batch: 1, method: Method::Muon, rate: 0.1, decay: 0.0, steps: None, seconds };
         settings.has_stalled(&Progress { step: 5000, log, ..Progress::default() })
+    }
+
+    #[test]
+    fn a_leap_in_both_losses_does_not_end_a_run_that_has_time_left() {
+        let leaps = |k: f32| 1.0 + (k - 10.0).abs() / 100.0;
+        assert!(!stalls_with(Some(60.0), leaps, leaps));
     }
 
     #[test]
