@@ -1,6 +1,6 @@
 """Times tiltflow beside the same network in PyTorch, and prints a Markdown table.
 
-Usage: bench.py BENCH_BINARY [THREADS] [mlp|unet]. `just bench` builds the binary and runs this.
+Usage: bench.py BENCH_BINARY [THREADS] [mlp|unet]. `just bench-networks` builds the binary and runs this.
 """
 
 import json

@@ -257,7 +257,7 @@ pub fn init(source: &Source, observer: &dyn Observer) -> Result<String> {
         .concat(),
     };
     Ok(format!(
-        "[data]\n{set}{hints}\n[train]\nseed = 0\nminutes = 2  # an upper limit; training ends sooner if it stops improving\n\
+        "[data]\n{set}{hints}\n[train]\nseed = 0\nminutes = 2  # an upper limit; training ends sooner if it starts to memorise\n\
          # steps = 20000  # instead of minutes: reproducible to the bit on one machine and thread count\n"
     ))
 }
