@@ -16,23 +16,37 @@ use crate::{Error, Result, Values};
 
 /// NumPy's own reader refuses headers a fraction of this size.
 const MAX_HEADER_BYTES: u32 = 1 << 16;
+const RECORDS: &str = "it holds records, not plain numbers";
+
+/// The library trusts a header's length, and its time doubles with each nested bracket.
+fn check_header(start: &[u8]) -> std::result::Result<(), String> {
+    let (length, rest) = match start.strip_prefix(b"\x93NUMPY") {
+        _ if start.len() < 12 => return Err("it is empty or cut off".into()),
+        Some([0 | 1, _, a, b, rest @ ..]) => (u16::from_le_bytes([*a, *b]).into(), rest),
+        Some([_, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+        _ => return Ok(()),
+    };
+    if length > MAX_HEADER_BYTES {
+        return Err(format!("its header is longer than {MAX_HEADER_BYTES} bytes"));
+    }
+    // One opens the header, and one the shape.
+    match rest.iter().take(length as usize).filter(|byte| b"{([".contains(byte)).count() {
+        ..=2 => Ok(()),
+        _ => Err(format!("{RECORDS}, or its header is damaged")),
+    }
+}
 
 /// A complex array gives each value's real part, then its imaginary part.
 pub(super) fn read(path: &Path, is_complex: bool) -> Result<(Vec<usize>, Values)> {
     let invalid = |cause: &dyn std::fmt::Display| Error::content(path, format!("not a readable .npy file: {cause}"));
     let mut file = BufReader::new(File::open(path).map_err(Error::io(path))?);
     let length = file.get_ref().metadata().map_err(Error::io(path))?.len();
-    let mut start = [0; 12];
-    file.read_exact(&mut start).map_err(|_| invalid(&"it is empty or cut off"))?;
-    if start.starts_with(b"\x93NUMPY")
-        && start[6] > 1
-        && u32::from_le_bytes([start[8], start[9], start[10], start[11]]) > MAX_HEADER_BYTES
-    {
-        return Err(invalid(&format!("its header is longer than {MAX_HEADER_BYTES} bytes")));
-    }
+    let mut start = Vec::new();
+    file.by_ref().take(12 + u64::from(MAX_HEADER_BYTES)).read_to_end(&mut start).map_err(Error::io(path))?;
+    check_header(&start).map_err(|cause| invalid(&cause))?;
     file.rewind().map_err(Error::io(path))?;
     let header = NpyHeader::from_reader(&mut file).map_err(|cause| invalid(&cause))?;
-    let DType::Plain(dtype) = header.dtype() else { return Err(invalid(&"it holds records, not plain numbers")) };
+    let DType::Plain(dtype) = header.dtype() else { return Err(invalid(&RECORDS)) };
     let (shape, order) = (header.shape().to_vec(), header.order());
     let held = length - file.stream_position().map_err(Error::io(path))?;
     match shape.iter().try_fold(dtype.size_field(), |bytes, &axis| bytes.checked_mul(axis)) {

@@ -42,6 +42,9 @@ fn an_array_that_lies_or_holds_no_numbers_is_refused() {
         &["row 1", "NaN"],
     );
     assert_refused(array(b"\x93NUMPY\x02\x00\xff\xff\xff\xff{"), &["header"]);
+    for (bracket, depth) in [("[", 60), ("(", 60), ("{", 60_000)] {
+        assert_refused(array(&npy("<f4", "False", &bracket.repeat(depth), &[])), &["header is damaged"]);
+    }
     assert_refused(array(b""), &["empty"]);
 }
 
