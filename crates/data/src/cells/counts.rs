@@ -82,8 +82,9 @@ impl Counts {
         };
         let parts: Vec<_> = rows.par_chunks(rows.len().div_ceil(PARTS).max(1)).map(sum).collect();
         let mean = |gene: usize, k: usize| parts.iter().map(|sums| sums[gene][k] / rows.len() as f64).sum::<f64>();
-        let moments = |gene: usize| (mean(gene, 0), (mean(gene, 1) - mean(gene, 0).powi(2)).max(0.0));
-        <(Vec<f64>, Vec<f64>)>::from_iter((0..self.genes.len()).map(moments)).into()
+        let [means, squares] = [0, 1].map(|k| (0..self.genes.len()).map(|gene| mean(gene, k)).collect::<Vec<_>>());
+        let variances = squares.iter().zip(&means).map(|(square, mean)| (square - mean * mean).max(0.0)).collect();
+        [means, variances]
     }
 
     /// Keeps the `most` genes whose logged counts vary most, in their order.

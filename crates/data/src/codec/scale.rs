@@ -145,8 +145,7 @@ impl Support {
         let grid = decimals(values).map_or(Self::Real, |decimals| {
             let units = tally(values.iter().map(|(value, _)| (value * 10f64.powi(decimals)).round()));
             let origin = units[units.len() / 2].0;
-            let divisor = |step: f64, unit: f64| if step == 1.0 { step } else { gcd(step, (unit - origin).abs()) };
-            let step = units.iter().map(|(unit, _)| *unit).fold(0.0, divisor);
+            let step = units.iter().fold(0.0, |step, (unit, _)| gcd(step, (unit - origin).abs()));
             Self::Grid { origin, step: if open { 1.0 } else { step.max(1.0) }, decimals }
         });
         // Few values seen once means few not yet seen (Good 1953). If those seen leave holes in their grid, they are codes.
@@ -220,6 +219,7 @@ fn decimals(values: &[(f64, usize)]) -> Option<i32> {
     })
 }
 
+/// Of whole numbers. Most columns soon reach 1, which spares the rest their slow remainders.
 fn gcd(a: f64, b: f64) -> f64 {
-    if b == 0.0 { a } else { gcd(b, a % b) }
+    if b == 0.0 || a == 1.0 { a } else { gcd(b, a % b) }
 }

@@ -56,26 +56,26 @@ pub(super) fn read(path: &Path, is_complex: bool) -> Result<(Vec<usize>, Values)
         Some(bytes) if bytes <= held => {}
         _ => return Err(invalid(&format!("it is cut off: {held} bytes of data cannot hold the shape {shape:?}"))),
     }
-    let mut rest = file;
-    let file = NpyFile::with_header(header, &mut rest);
+    let array = NpyFile::with_header(header, &mut file);
     macro_rules! read {
         ($depth:ident, $type:ty, $convert:expr) => {
             Values::$depth(
-                file.into_vec::<$type>().map_err(|cause| invalid(&cause))?.into_iter().map($convert).collect(),
+                array.into_vec::<$type>().map_err(|cause| invalid(&cause))?.into_iter().map($convert).collect(),
             )
         };
     }
     let parts = |values: Vec<[f64; 2]>| Values::F64(values.into_flattened());
     let values = match (dtype.type_char(), dtype.size_field()) {
         (TypeChar::Complex, 8) if is_complex => parts(
-            file.into_vec::<Complex32>()
+            array
+                .into_vec::<Complex32>()
                 .map_err(|cause| invalid(&cause))?
                 .into_iter()
                 .map(|z| [z.re.into(), z.im.into()])
                 .collect(),
         ),
         (TypeChar::Complex, 16) if is_complex => parts(
-            file.into_vec::<Complex64>().map_err(|cause| invalid(&cause))?.into_iter().map(|z| [z.re, z.im]).collect(),
+            array.into_vec::<Complex64>().map_err(|cause| invalid(&cause))?.into_iter().map(|z| [z.re, z.im]).collect(),
         ),
         _ if is_complex => {
             return Err(Error::content(path, format!("expected complex numbers, but its dtype is {dtype}")));
@@ -89,8 +89,8 @@ pub(super) fn read(path: &Path, is_complex: bool) -> Result<(Vec<usize>, Values)
         (TypeChar::Int, 8) => read!(F64, i64, |value| value as f64),
         // The library would take them one at a time.
         (TypeChar::Uint, 1) => {
-            let mut bytes = vec![0; file.len() as usize];
-            rest.read_exact(&mut bytes).map_err(Error::io(path))?;
+            let mut bytes = vec![0; array.len() as usize];
+            file.read_exact(&mut bytes).map_err(Error::io(path))?;
             Values::U8(bytes)
         }
         (TypeChar::Uint, 2) => read!(U16, u16, u16::from),

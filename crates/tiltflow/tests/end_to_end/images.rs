@@ -48,8 +48,8 @@ fn a_folder_trains_a_unet_that_every_command_can_use() {
     desk.run("distill runs/bars --steps 150 --out fast");
     desk.run("sample fast -n 40 --steps 1 --given label=across --out jumped.npy");
     let student = Array::read(&desk.path("jumped.npy")).unwrap().values;
-    let blurred = |pixels: &[f64]| share(pixels, |value| (35.0..80.0).contains(value));
-    assert!(blurred(&student) < 0.2 && share(&student, |&value| value > 80.0) > 0.1);
+    let blurred = share(&student, |value| (35.0..80.0).contains(value));
+    assert!(blurred < 0.2 && share(&student, |&value| value > 80.0) > 0.1);
 
     // Dim files stay as dim as they were.
     desk.run("sample runs/bars -n 60 --out made");
